@@ -1,0 +1,91 @@
+"""Every error that Yukta raises on purpose. Callers tell them apart by type, never by text."""
+
+from collections.abc import Iterable
+
+import attrs
+
+
+class YuktaError(Exception):
+    """Base of all of Yukta's own errors."""
+
+
+class NotFound(YuktaError, LookupError):
+    """There is no such session, workflow, execution, node or approval."""
+
+
+class Conflict(YuktaError):
+    """The request is well formed, but the present state does not allow it."""
+
+
+class Unavailable(YuktaError):
+    """The engine is closed, or its store cannot be reached."""
+
+
+@attrs.frozen
+class Problem:
+    """One fault in a definition or in the settings, and where it is."""
+
+    message: str
+    field: str | None = None
+    node: str | None = None
+    workflow: str | None = None
+    warning: bool = False
+
+    def __str__(self) -> str:
+        places = (("workflow", self.workflow), ("node", self.node), ("field", self.field))
+        where = ", ".join(f"{kind} {name!r}" for kind, name in places if name)
+        return f"{where}: {self.message}" if where else self.message
+
+
+class Invalid(YuktaError, ValueError):
+    """A definition, setting or argument was refused. `problems` lists every fault found."""
+
+    def __init__(self, problems: str | Iterable[Problem]) -> None:
+        self.problems = (Problem(problems),) if isinstance(problems, str) else tuple(problems)
+        super().__init__("\n".join(map(str, self.problems)))
+
+
+class ExecutionFailed(YuktaError):
+    """A run did not succeed.
+
+    `node` is where it failed, if a node did. `cause` is the exception itself while the process
+    that raised it lives; `error` and `traceback` are its text, and are stored.
+    """
+
+    def __init__(
+        self,
+        execution_id: str,
+        status: str,
+        node: str | None = None,
+        error: str | None = None,
+        traceback: str | None = None,
+        cause: BaseException | None = None,
+    ) -> None:
+        self.execution_id, self.status, self.node = execution_id, status, node
+        self.error, self.traceback, self.cause = error, traceback, cause
+        where = f" at node {node!r}" if node else ""
+        super().__init__(f"Execution {execution_id} ended {status}{where}" + _detail(error))
+
+
+def _detail(error: str | None) -> str:
+    return f": {error}" if error else ""
+
+
+class NodeError(YuktaError):
+    """A node could not handle a message. The node's policy decides what follows."""
+
+
+class BadInput(NodeError, ValueError):
+    """The message itself is at fault, so it is retried only if `retry_on` names this error."""
+
+
+class RetryAfter(NodeError):
+    """The attempt failed, and the next one should not come for `seconds`."""
+
+    def __init__(self, message: str, seconds: float) -> None:
+        super().__init__(message)
+        self.seconds = seconds
+
+
+class AbortRun(NodeError):
+    """Ends the whole run as a failure. No retry, error port or join rule absorbs it."""
