@@ -1,0 +1,56 @@
+"""Expressions: a restricted form of Spring's SpEL."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from yukta.expressions._closures import Run
+from yukta.expressions._compiler import compile_tree
+from yukta.expressions._errors import EvaluationError, failure
+from yukta.expressions._limits import MAX_LENGTH, check_source
+from yukta.expressions._source import Source
+from yukta.expressions._values import MessageView, described
+
+
+class Expression(Source):
+    """A compiled expression. Raises `ExpressionSyntaxError` if the text is not one."""
+
+    __slots__ = ("_run",)
+
+    _run: Run
+
+    def __init__(self, text: "str | Expression") -> None:
+        if isinstance(text, Expression):
+            self._text, self._run = text._text, text._run
+            return
+        from yukta.expressions._parser import parse
+
+        check_source(text, MAX_LENGTH)
+        self._text, self._run = text, compile_tree(parse(text))
+
+    def evaluate(
+        self, root: MessageView | Mapping[str, Any], variables: Mapping[str, Any] | None = None
+    ) -> Any:
+        """Return a JSON value, which may share parts with *root*, or raise `EvaluationError`.
+
+        Bare names are read from *root*, and `#name` from *variables*.
+        """
+        try:
+            run = self._run
+            return run(root, variables)
+        except Exception as error:
+            raise failure(error, self._text) from None
+
+    def test(
+        self, root: MessageView | Mapping[str, Any], variables: Mapping[str, Any] | None = None
+    ) -> bool:
+        """Evaluate a condition: null is false, and any other non-boolean is an error."""
+        try:
+            run = self._run
+            result = run(root, variables)
+            if result is True:
+                return True
+            if result is False or result is None:
+                return False
+            raise EvaluationError(f"a condition must give a boolean, not {described(result)}")
+        except Exception as error:
+            raise failure(error, self._text) from None

@@ -1,0 +1,32 @@
+"""Handlebars templates over a message."""
+
+from collections.abc import Callable
+
+from yukta.expressions._errors import failure
+from yukta.expressions._limits import MAX_TEMPLATE_LENGTH, check_source
+from yukta.expressions._source import Source
+from yukta.expressions._values import MessageView
+
+
+class Template(Source):
+    """A compiled template. Raises `ExpressionSyntaxError` if the text is not one."""
+
+    __slots__ = ("_render",)
+
+    _render: Callable[[MessageView, None], str]
+
+    def __init__(self, text: "str | Template") -> None:
+        if isinstance(text, Template):
+            self._text, self._render = text._text, text._render
+            return
+        from yukta.expressions._handlebars import compile_template
+
+        check_source(text, MAX_TEMPLATE_LENGTH)
+        self._text, self._render = text, compile_template(text)
+
+    def render(self, message: MessageView) -> str:
+        """Return the text. It raises `EvaluationError` only past a limit of time or size."""
+        try:
+            return self._render(message, None)
+        except Exception as error:
+            raise failure(error, self._text) from None
