@@ -5,7 +5,8 @@ shows the enclosing context in place of a null item, and counts `#if` as a level
 """
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import attrs
@@ -217,10 +218,15 @@ class _Compiler:
         self._text = text
         self._depth = 0
 
-    def program(self, program: ast.Program | None, strip_start: bool, strip_end: bool) -> _Render:
-        if self._depth > MAX_NESTING:
+    @contextmanager
+    def _nested(self) -> Iterator[None]:
+        if self._depth == MAX_NESTING:
             raise too_deep(0)
         self._depth += 1
+        yield
+        self._depth -= 1
+
+    def program(self, program: ast.Program | None, strip_start: bool, strip_end: bool) -> _Render:
         body = program.body if program else []
         tildes = [(False, strip_start), *map(_tildes, body), (strip_end, False)]
         parts: list[str | _Render] = []
@@ -234,8 +240,8 @@ class _Compiler:
                 case ast.MustacheStatement():
                     parts.append(_printed(self._call(statement), statement.escaped))
                 case ast.BlockStatement():
-                    parts.append(self._block(statement, strip_start, strip_end))
-        self._depth -= 1
+                    with self._nested():
+                        parts.append(self._block(statement, strip_start, strip_end))
         return _sequence(parts)
 
     def _refusal(self, name: str, problem: str) -> ExpressionSyntaxError:
@@ -250,7 +256,8 @@ class _Compiler:
         if name != "lookup" or len(call.params) != 2 or call.hash_pairs:
             problem = "cannot be called so; templates have #if, #unless, #each, #with and lookup"
             raise self._refusal(name, problem)
-        return _lookup(*map(self._value, call.params))
+        with self._nested():
+            return _lookup(*map(self._value, call.params))
 
     def _value(self, node: ast.Expression) -> _Read:
         if isinstance(node, ast.PathExpression):
