@@ -1,0 +1,66 @@
+"""Yukta: an embeddable workflow engine. Plugins also import `yukta.plugin`."""
+
+from yukta.definition.builder import Step, Workflow, join, merge
+from yukta.definition.functions import node
+from yukta.engine import Engine, open_engine
+from yukta.errors import (
+    AbortRun,
+    BadInput,
+    Conflict,
+    ExecutionFailed,
+    Invalid,
+    NodeError,
+    NotFound,
+    Problem,
+    RetryAfter,
+    Unavailable,
+    YuktaError,
+)
+from yukta.execution import Approval, Execution, ExecutionNode
+from yukta.hookspecs import hookimpl
+from yukta.messages import Failure
+from yukta.outcomes import SKIP, Route, Skip
+from yukta.progress import NodeProgress, Progress, RunSummary
+from yukta.runtime.context import Context
+from yukta.runtime.feeds import LogLine
+from yukta.session import Session
+from yukta.settings import Settings
+from yukta.status import Status, StopMode
+
+__all__ = [
+    "SKIP",
+    "AbortRun",
+    "Approval",
+    "BadInput",
+    "Conflict",
+    "Context",
+    "Engine",
+    "Execution",
+    "ExecutionFailed",
+    "ExecutionNode",
+    "Failure",
+    "Invalid",
+    "LogLine",
+    "NodeError",
+    "NodeProgress",
+    "NotFound",
+    "Problem",
+    "Progress",
+    "RetryAfter",
+    "Route",
+    "RunSummary",
+    "Session",
+    "Settings",
+    "Skip",
+    "Status",
+    "Step",
+    "StopMode",
+    "Unavailable",
+    "Workflow",
+    "YuktaError",
+    "hookimpl",
+    "join",
+    "merge",
+    "node",
+    "open_engine",
+]

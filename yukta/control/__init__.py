@@ -1,0 +1,1 @@
+"""Steering runs from outside."""

@@ -1,0 +1,1 @@
+"""What a workflow is: its records, the Python builder, and validation."""

@@ -1,0 +1,218 @@
+"""Writing workflows in Python. The result is an ordinary definition, plus the bound functions."""
+
+import itertools
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+import attrs
+
+from yukta.definition.files import read_workflow
+from yukta.definition.functions import Seconds, as_seconds, name_of, options_of
+from yukta.definition.mermaid import to_mermaid
+from yukta.definition.records import WorkflowDefinition
+from yukta.errors import Invalid, Problem
+from yukta.nodes import DEFAULT_PORT, ERROR_PORT, Node
+from yukta.records import fields_by_key, write_record
+from yukta.settings import Settings
+from yukta.values import Json
+
+_OPEN_APPROVALS = 1000
+_APPROVAL_PORTS = {"rejected": "onReject", "expired": "onTimeout"}
+
+
+class Workflow:
+    """A graph that grows from `input`. Nothing in it times out unless asked to."""
+
+    def __init__(
+        self, id: str, timeout: Seconds | None = None, *, description: str | None = None
+    ) -> None:
+        if timeout is not None and not as_seconds(timeout) > 0:
+            raise Invalid(f"timeout={timeout} would end every run at once; use None for no limit")
+        self.id, self.description = id, description
+        self._timeout = 0 if timeout is None else as_seconds(timeout)
+        self._nodes: dict[str, tuple[str, dict[str, Json]]] = {}
+        self._edges: list[tuple[str, str | None, str]] = []
+        self.functions: dict[str, Callable[..., Any]] = {}
+        self.input = self._add((), "API_TRIGGER", {}, "input")
+
+    def _add(
+        self,
+        parents: Iterable["Step"],
+        type_name: str,
+        config: dict[str, Json],
+        id: str | None,
+        stem: str | None = None,
+    ) -> "Step":
+        """Add a node. Without an *id*, it gets the first free one of stem, stem-2, stem-3."""
+        if id is None:
+            numbered = (f"{stem}-{number}" for number in itertools.count(2))
+            id = next(name for name in itertools.chain([str(stem)], numbered) if name not in self)
+        if id in self:
+            mend = "is already in this workflow; give this use another name with id="
+            raise Invalid([Problem(mend, node=id, workflow=self.id)])
+        outlets: list[tuple[str, str | None]] = []
+        for parent in parents:
+            if parent.workflow is not self:
+                raise Invalid(f"cannot connect steps of {parent.workflow.id!r} and {self.id!r}")
+            outlets += parent.outlets
+        self._nodes[id] = type_name, config
+        self._edges += [(source, port, id) for source, port in outlets]
+        return Step(self, ((id, None),))
+
+    def __contains__(self, node_id: str) -> bool:
+        return node_id in self._nodes
+
+    def definition(self) -> WorkflowDefinition:
+        wired: dict[str, list[str]] = {}
+        for source, port, _ in self._edges:
+            if port not in (None, DEFAULT_PORT, *wired.setdefault(source, [])):
+                wired[source].append(str(port))
+        data = {
+            "workflowId": self.id,
+            "description": self.description,
+            "timeoutSeconds": self._timeout,
+            "nodes": [
+                {"nodeId": id, "type": type_name, "config": self._config(id, wired.get(id, []))}
+                for id, (type_name, _) in self._nodes.items()
+            ],
+            "edges": [
+                {"source": source, "target": target, "sourcePort": port}
+                for source, port, target in self._edges
+            ],
+        }
+        return read_workflow(data, self.id)
+
+    def _config(self, node_id: str, wired: list[str]) -> dict[str, Json]:
+        """A node's config, completed by what its outgoing edges ask of it."""
+        type_name, config = self._nodes[node_id]
+        config = dict(config)
+        if ERROR_PORT in wired:
+            routing = {"onError": "ROUTE", "deadLetter": "FAILURE"}
+            config["engine"] = config.get("engine", {}) | routing
+        named = [port for port in wired if port != ERROR_PORT]
+        if type_name == "PYTHON" and named:
+            config.setdefault("ports", named)
+        if type_name == "WAIT_FOR_SIGNAL":
+            config |= {key: "ROUTE" for port, key in _APPROVAL_PORTS.items() if port in named}
+        return config
+
+    def to_json(self) -> dict[str, Json]:
+        return self.definition().to_json()
+
+    def to_mermaid(self) -> str:
+        return to_mermaid(self.definition())
+
+    def run(
+        self,
+        payload: Any = None,
+        *,
+        type: Any = None,
+        settings: Settings | Mapping[str, Any] | None = None,
+        plugins: Iterable[object] = (),
+    ) -> Any:
+        """Run once, in memory, and return the only result. It blocks, so it is for scripts."""
+        import trio
+
+        from yukta.engine import open_engine
+
+        async def run_once() -> Any:
+            async with open_engine(":memory:", settings=settings, plugins=plugins) as engine:
+                session = await engine.define("default", self)
+                return await session.run(self.id, payload, type=type)
+
+        return trio.run(run_once)
+
+
+@attrs.frozen
+class Step:
+    """A point in a workflow from which messages come. Use it twice to fan out."""
+
+    workflow: Workflow
+    outlets: tuple[tuple[str, str | None], ...]
+
+    def then(self, step: Callable[..., Any] | Node, *, id: str | None = None) -> "Step":
+        """Pass each message to a function, or to a configured node such as `Mapper(...)`."""
+        if isinstance(step, Node):
+            config = write_record(step)
+            if "timeoutSeconds" not in fields_by_key(type(step)):
+                config["timeoutSeconds"] = 0
+            return self.workflow._add([self], step.type_name, config, id, step.type_name.lower())
+        if not callable(step) or (isinstance(step, type) and issubclass(step, Node)):
+            raise Invalid(f"then() takes a function or an instance of a node type, not {step!r}")
+        options, name = options_of(step), name_of(step)
+        config = {"function": name}
+        if options.ports:
+            config["ports"] = list(options.ports)
+        if options.policy:
+            config["engine"] = options.policy
+        # Runs are tied to node ids, so only a function that has no name gets a numbered one.
+        id = id if id is not None or name == "lambda" else name
+        added = self.workflow._add([self], "PYTHON", config, id, name)
+        self.workflow.functions[added.outlets[0][0]] = step
+        return added
+
+    def port(self, name: str) -> "Step":
+        """The messages that this step routes to the port *name*."""
+        return Step(self.workflow, tuple((node_id, name) for node_id, _ in self.outlets))
+
+    @property
+    def errors(self) -> "Step":
+        """A `Failure` for each message that this step gives up on. Using it keeps the run going."""
+        return self.port(ERROR_PORT)
+
+    def approval(
+        self,
+        name: str,
+        timeout: Seconds | None = None,
+        *,
+        decisions: Sequence[str] = (),
+        id: str | None = None,
+    ) -> "Step":
+        """Hold each message until someone answers. Has the ports `rejected` and `expired`."""
+        config = {
+            "signal": name,
+            "timeoutSeconds": None if timeout is None else as_seconds(timeout),
+            "maxOpen": _OPEN_APPROVALS,
+            "decisions": list(decisions),
+        }
+        return self.workflow._add([self], "WAIT_FOR_SIGNAL", config, id or name)
+
+    def batch(self, size: int, timeout: Seconds | None = None, *, id: str | None = None) -> "Step":
+        """Lists of *size* payloads; a shorter one *timeout* after its first, and at the end."""
+        config: dict[str, Json] = {"size": size, "output": "LIST"}
+        if timeout is not None:
+            config["timeoutMs"] = as_seconds(timeout) * 1000
+        return self.workflow._add([self], "AGGREGATE", config, id, "batch")
+
+    def collect(self, *, id: str | None = None) -> "Step":
+        """One list of all payloads, when the input ends. An empty stream gives `[]`."""
+        config = {"by": "all", "output": "LIST"}
+        return self.workflow._add([self], "AGGREGATE", config, id, "collect")
+
+    def output(self, id: str | None = None) -> None:
+        """Make each message a result of the run."""
+        self.workflow._add([self], "RESULT_TERMINAL", {}, id, "output")
+
+
+def _common_workflow(steps: Sequence[Step], action: str) -> Workflow:
+    if len({id(step.workflow) for step in steps}) != 1:
+        raise Invalid(f"{action}() needs one or more steps, all of the same workflow")
+    return steps[0].workflow
+
+
+def merge(*steps: Step) -> Step:
+    """One stream of all the messages of *steps*, as they come."""
+    workflow = _common_workflow(steps, "merge")
+    return Step(workflow, tuple(outlet for step in steps for outlet in step.outlets))
+
+
+def join(*steps: Step, **named_steps: Step) -> Step:
+    """Pair what came from the same message: a list, or by keyword a dict. A drop gives None."""
+    if steps and named_steps:
+        raise Invalid("join() takes steps by position or by keyword, not both")
+    parents = steps or tuple(named_steps.values())
+    workflow = _common_workflow(parents, "join")
+    if any(len(step.outlets) != 1 for step in parents):
+        raise Invalid("join() cannot pair the messages of a merge; join its steps instead")
+    config: dict[str, Json] = {"output": "LIST"} if steps else {"names": list(named_steps)}
+    return workflow._add(parents, "JOIN", config, None, "join")

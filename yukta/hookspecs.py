@@ -1,0 +1,53 @@
+"""Every hook that a plugin can implement. Mark an implementation with `yukta.hookimpl`.
+
+Hooks are synchronous, and are called when an engine opens unless they say otherwise.
+"""
+
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any
+
+import pluggy
+
+if TYPE_CHECKING:
+    import cattrs
+    import click
+
+    from yukta.journal import Store
+    from yukta.nodes import Node
+    from yukta.settings import SettingGroups
+
+hookspec = pluggy.HookspecMarker("yukta")
+hookimpl = pluggy.HookimplMarker("yukta")
+
+
+@hookspec
+def yukta_node_types() -> "Iterable[type[Node] | Callable[..., Any]] | None":
+    """Return node classes, or functions decorated with `@yukta.node(type=...)`."""
+
+
+@hookspec
+def yukta_settings() -> "type | Iterable[type] | None":
+    """Return the attrs class, or classes, whose fields are this plugin's settings."""
+
+
+@hookspec
+def yukta_conversions(converter: "cattrs.Converter") -> None:
+    """Register cattrs hooks for the types that functions take and return."""
+
+
+@hookspec(firstresult=True)
+def yukta_store(location: str, settings: "SettingGroups") -> "Store | None":
+    """Return an unopened store for *location*, or None if it is not yours."""
+
+
+@hookspec(firstresult=True)
+def yukta_secret(name: str, session_id: str) -> str | None:
+    """Return the secret behind `decrypted:<name>`, or None to let the environment answer.
+
+    It is called on the engine's loop each time that a secret is used, so it must not block.
+    """
+
+
+@hookspec
+def yukta_commands() -> "Iterable[click.Command] | None":
+    """Return commands to add to the `yukta` command line."""

@@ -1,0 +1,58 @@
+"""All that a plugin needs to write node types and declare settings."""
+
+from yukta.definition.site import Site
+from yukta.errors import AbortRun, BadInput, NodeError, RetryAfter
+from yukta.hookspecs import hookimpl
+from yukta.messages import Message, iso_time
+from yukta.nodes import Collector, Group, Joiner, Node, Processor, Terminal, Traits, Trigger, doc
+from yukta.outcomes import (
+    SKIP,
+    Answer,
+    AwaitSignal,
+    ChildEnd,
+    Many,
+    Route,
+    RunWorkflow,
+    Sleep,
+    Wait,
+    Wake,
+)
+from yukta.runtime.context import Context
+from yukta.runtime.session_data import SessionData
+from yukta.settings import SettingGroups, setting
+from yukta.values import Json
+
+__all__ = [
+    "SKIP",
+    "AbortRun",
+    "Answer",
+    "AwaitSignal",
+    "BadInput",
+    "ChildEnd",
+    "Collector",
+    "Context",
+    "Group",
+    "Joiner",
+    "Json",
+    "Many",
+    "Message",
+    "Node",
+    "NodeError",
+    "Processor",
+    "RetryAfter",
+    "Route",
+    "RunWorkflow",
+    "SessionData",
+    "SettingGroups",
+    "Site",
+    "Sleep",
+    "Terminal",
+    "Traits",
+    "Trigger",
+    "Wait",
+    "Wake",
+    "doc",
+    "hookimpl",
+    "iso_time",
+    "setting",
+]

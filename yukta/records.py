@@ -1,0 +1,197 @@
+"""Reading attrs records from JSON (definitions, node config, settings), and writing them back.
+
+Reading reports every fault, each with its field. A field's key is its name in camelCase, or
+`metadata["key"]`.
+"""
+
+import difflib
+import functools
+import math
+import re
+import types
+from collections.abc import Callable, Collection, Iterator, Mapping
+from datetime import timedelta
+from typing import Any, Literal, TypeVar, Union, get_args, get_origin
+
+import attrs
+import cattrs
+import msgspec
+
+from yukta.conversion import expect, refuse_non_lists
+from yukta.errors import Invalid, Problem
+from yukta.expressions import Expression, Interpolated, Template
+from yukta.values import Json
+
+Record = TypeVar("Record")
+
+_SECONDS_PER_UNIT = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
+
+
+def key_of(field: "attrs.Attribute[Any]") -> str:
+    camel_case = re.sub(r"_(\w)", lambda match: match[1].upper(), field.name)
+    return str(field.metadata.get("key", camel_case))
+
+
+def fields_by_key(cls: type) -> "dict[str, attrs.Attribute[Any]]":
+    return {key_of(field): field for field in attrs.fields(attrs.resolve_types(cls)) if field.init}
+
+
+def nearest(name: str, known: Collection[str]) -> str:
+    """A hint to append to a message about an unknown *name*."""
+    by_lower_case = {candidate.lower(): candidate for candidate in known}
+    close = difflib.get_close_matches(name[:256].lower(), by_lower_case, n=1, cutoff=0.5)
+    return f"; did you mean {by_lower_case[close[0]]!r}?" if close else ""
+
+
+def read_record(cls: type[Record], data: Json, *, split_lists: bool = False) -> Record:
+    """Raises `Invalid`. With *split_lists*, comma-separated text counts as a list."""
+    try:
+        return _converter(split_lists).structure(data, cls)
+    except (ValueError, TypeError) as error:
+        raise Invalid(_problems(error, "")) from None
+
+
+def write_record(value: Any) -> Json:
+    """The JSON that `read_record` reads back as *value*. Defaults are left out."""
+    if isinstance(value, Expression | Template):
+        return value.text
+    if isinstance(value, Interpolated):
+        return value.value
+    if isinstance(value, timedelta):
+        return msgspec.to_builtins(value)
+    if isinstance(value, Mapping):
+        return {key: write_record(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [write_record(item) for item in value]
+    if not attrs.has(type(value)):
+        return value
+    return {
+        key: write_record(item)
+        for key, field in fields_by_key(type(value)).items()
+        if (item := getattr(value, field.name)) != default_of(field)
+    }
+
+
+def default_of(field: "attrs.Attribute[Any]") -> Any:
+    factory = getattr(field.default, "factory", None)
+    return field.default if factory is None else factory()
+
+
+def _problems(error: BaseException, path: str) -> Iterator[Problem]:
+    if isinstance(error, Invalid):
+        for problem in error.problems:
+            yield attrs.evolve(problem, field=".".join(filter(None, (path, problem.field))))
+    elif isinstance(error, cattrs.IterableValidationError):
+        for cause, note in error.group_exceptions()[0]:
+            yield from _problems(cause, f"{path}[{note.index}]")
+    else:
+        # attrs' validators put their sentence first, and begin it with the Python name.
+        yield Problem(re.sub(r"^'\w+' (?=must)", "", str((*error.args, error)[0])), path)
+
+
+def _record_hook(cls: type, converter: cattrs.Converter) -> Callable[[Json, Any], Any]:
+    fields = fields_by_key(cls)
+
+    def structure(data: Json, _: Any) -> Any:
+        problems = [
+            Problem(f"unknown key{nearest(str(key), fields)}", key)
+            for key in expect(data, dict)
+            if key not in fields
+        ]
+        values = {}
+        for key, field in fields.items():
+            if data.get(key) is None and not (key in data and types.NoneType in _options(field)):
+                if field.default is attrs.NOTHING:
+                    problems.append(Problem("is required", key))
+                continue
+            try:
+                value = converter.structure(data[key], field.type or Any)
+                if field.validator is not None:
+                    field.validator(None, field, value)
+                values[field.alias] = value
+            except (ValueError, TypeError, ExceptionGroup) as error:
+                problems.extend(_problems(error, key))
+        if problems:
+            raise Invalid(problems)
+        return cls(**values)
+
+    return structure
+
+
+def _options(field: "attrs.Attribute[Any]") -> tuple[Any, ...]:
+    return get_args(field.type) if get_origin(field.type) in (Union, types.UnionType) else ()
+
+
+def _number(value: Json, cls: type) -> Any:
+    try:
+        number: float = msgspec.convert(
+            value.strip() if type(value) is str else value, cls, strict=False
+        )
+        if math.isfinite(number):
+            return number
+    except (msgspec.ValidationError, OverflowError):
+        pass
+    raise ValueError(f"expected {'a whole' if cls is int else 'a'} number, got {value!r:.60}")
+
+
+def _boolean(value: Json, _: type) -> bool:
+    if (text := str(value).strip().lower()) not in ("true", "false"):
+        raise ValueError(f"expected true or false, got {value!r:.60}")
+    return text == "true"
+
+
+def _choice(value: Json, annotation: Any) -> Any:
+    for option in get_args(annotation):
+        if str(option).lower() == str(value).strip().lower():
+            return option
+    options = ", ".join(map(str, get_args(annotation)))
+    raise ValueError(f"expected one of {options}, got {value!r:.60}")
+
+
+def _duration(value: Any, _: type) -> timedelta:
+    try:
+        if type(value) is str and (
+            match := re.fullmatch(r"([\d.]+) *(ms|[smhd])?", value.strip().lower())
+        ):
+            # As in Spring, text without a unit counts milliseconds.
+            value = float(match[1]) * _SECONDS_PER_UNIT[match[2] or "ms"]
+        duration = msgspec.convert(value, timedelta, strict=False)
+        if duration >= timedelta():
+            return duration
+    except (ValueError, msgspec.ValidationError):
+        pass
+    raise ValueError(f"expected a duration such as 30s, 10m or PT1H, got {value!r:.60}")
+
+
+def _as_list(value: Any, split: bool) -> Any:
+    if split and isinstance(value, str):
+        return [item for part in value.split(",") if (item := part.strip())]
+    return expect(value, list, tuple, set, frozenset)
+
+
+def _has_origin(origin: object) -> Callable[[Any], bool]:
+    return lambda annotation: get_origin(annotation) is origin
+
+
+@functools.cache
+def _converter(split_lists: bool) -> cattrs.Converter:
+    converter = cattrs.Converter()
+    structure = converter.register_structure_hook
+    structure(int, _number)
+    structure(float, _number)
+    structure(bool, _boolean)
+    structure(str, lambda value, _: expect(value, str))
+    structure(timedelta, _duration)
+    structure(Expression, lambda value, _: Expression(expect(value, str)))
+    structure(Template, lambda value, _: Template(expect(value, str)))
+    structure(Interpolated, lambda value, _: Interpolated(value))
+    converter.register_structure_hook_func(_has_origin(Literal), _choice)
+    converter.register_structure_hook_factory(attrs.has, _record_hook)
+    refuse_non_lists(converter, functools.partial(_as_list, split=split_lists))
+
+    def mapping_hook(annotation: Any) -> Callable[[Json, Any], Any]:
+        structure_items = converter.gen_structure_mapping(annotation)
+        return lambda value, _: structure_items(expect(value, dict), annotation)
+
+    converter.register_structure_hook_factory(_has_origin(dict), mapping_hook)
+    return converter

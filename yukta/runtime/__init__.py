@@ -1,0 +1,1 @@
+"""Running workflows. `docs/architecture.md` follows one message through these modules."""

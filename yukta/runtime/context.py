@@ -1,0 +1,252 @@
+"""What a node can know and do while it handles one message."""
+
+import hashlib
+import inspect
+import uuid
+from contextlib import aclosing
+from typing import TYPE_CHECKING, Any, Literal
+
+import trio
+from msgspec.structs import replace
+
+from yukta.errors import NodeError
+from yukta.expressions import Variables
+from yukta.messages import Lineage, Message, Turns
+from yukta.nodes import Node, Processor, Style
+from yukta.outcomes import SKIP, Many, Route, Wait, Wake
+from yukta.runtime.feeds import read_results
+from yukta.runtime.session_data import SessionData
+from yukta.secrets import PREFIX, Mask, map_text
+from yukta.values import Json, copy_json
+
+if TYPE_CHECKING:
+    from yukta.definition.graph import GraphNode
+    from yukta.runtime.attempt import Attempt
+    from yukta.runtime.run import Run
+
+Level = Literal["DEBUG", "INFO", "WARN", "ERROR"]
+
+
+def stable_uuid(*parts: object) -> str:
+    digest = hashlib.blake2b(repr(parts).encode(), digest_size=16).digest()
+    return str(uuid.UUID(bytes=digest, version=4))
+
+
+class Place:
+    """One node of one run, as its messages see it."""
+
+    __slots__ = ("node", "run")
+
+    def __init__(self, run: "Run", node: "GraphNode") -> None:
+        self.run, self.node = run, node
+
+    @property
+    def execution_id(self) -> str:
+        return self.run.record.id
+
+    @property
+    def workflow_id(self) -> str:
+        return self.run.record.outline.workflow_id
+
+    def message_id(self, lineage: Lineage) -> str:
+        return stable_uuid(self.run.record.seed, lineage)
+
+    def path(self, turns: Turns, limit: int) -> list[tuple[str, str]]:
+        return self.node.path(turns, limit)
+
+
+class Context:
+    """Ask for it with a parameter annotated `yukta.Context`, or named `ctx`.
+
+    Everything here that is not `async` may be used from a threaded function.
+    """
+
+    __slots__ = ("_attempt", "_data", "_mask", "_place", "_state", "message", "wake")
+
+    message: Message
+    """The message at hand. It is shared: never change its payload or metadata."""
+
+    def __init__(self, place: Place, attempt: "Attempt | None" = None) -> None:
+        self._place, self._attempt = place, attempt
+        self._mask: Mask | None = None
+        self._state: dict[str, Any] | None = None
+        self._data: SessionData | None = None
+        self.wake: Wake | None = None
+
+    @property
+    def execution_id(self) -> str:
+        return self._place.execution_id
+
+    @property
+    def session_id(self) -> str:
+        return self._place.run.record.outline.session_id
+
+    @property
+    def workflow_id(self) -> str:
+        return self._place.workflow_id
+
+    @property
+    def node_id(self) -> str:
+        return self._place.node.id
+
+    @property
+    def message_id(self) -> str:
+        return self.message.id
+
+    @property
+    def metadata(self) -> dict[str, Json]:
+        """A copy of the message's metadata."""
+        copy: dict[str, Json] = copy_json(self.message.metadata)
+        return copy
+
+    @property
+    def start_payload(self) -> Json:
+        """The run's start payload. It is shared: never change it."""
+        return self._place.run.record.payload
+
+    @property
+    def attempt(self) -> int:
+        """Counts from 1."""
+        return self._attempt.delivery.progress.attempt if self._attempt else 1
+
+    @property
+    def idempotency_key(self) -> str:
+        """The same for every attempt at this message at this node, and for nothing else."""
+        seed, message = self._place.run.record.seed, self.message
+        return stable_uuid(seed, self.node_id, message.envelope.lineage, message.turns)
+
+    @property
+    def cancelled(self) -> bool:
+        """Whether the outcome is no longer wanted. A threaded function should check, and return."""
+        return self._attempt is not None and self._attempt.cancelled
+
+    @property
+    def state(self) -> dict[str, Any]:
+        """A small JSON object, saved with the node's output; a failed attempt's changes are lost.
+
+        A generator has one for each input, saved as it stands at each `yield`: set your cursor
+        before you yield. Any other node has one for the whole run.
+        """
+        if self._state is None:
+            node = self._place.node
+            if self._attempt is None:
+                raise NodeError("a pure node has no state; drop pure=True to use ctx.state")
+            if node.concurrency > 1 and not node.style.streams:
+                raise NodeError("concurrent calls would overwrite each other's ctx.state")
+            self._state = copy_json(self._attempt.saved_state or {})
+        return self._state
+
+    def _sealed(self, value: Any, name: str) -> Json:
+        sealed = self._place.run.runtime.codec.seal(value, name)
+        return sealed if self._mask is None else self._mask.value(sealed)
+
+    def now(self) -> float:
+        """The engine's clock, in seconds since the epoch."""
+        return self._place.run.runtime.clock.now()
+
+    def heartbeat(self) -> None:
+        """Show that work goes on, which restarts the node's idle clock."""
+        if self._attempt is not None:
+            self._attempt.lane.note_activity()
+
+    def log(self, text: object, level: Level = "INFO", stream: str = "STDOUT") -> None:
+        """Add a line to the run's log."""
+        run = self._place.run
+        run.runtime.scheduler.call_from_any_thread(
+            run.log, self._place.node, f"{text}", level, stream
+        )
+
+    @property
+    def variables(self) -> Variables:
+        return self._place.run.runtime.variables
+
+    def secret(self, name: str) -> str:
+        """The secret's value. Output, logs and errors show `decrypted:<name>` in its place."""
+        value = self._place.run.runtime.secrets.find(name, self.session_id)
+        self._mask = self._mask or Mask()
+        self._mask.add(name, value)
+        return value
+
+    def carry_secrets(self, message: Message) -> Message:
+        """Let later nodes' placeholders resolve the secrets that were masked in *message*."""
+        if self._mask is None:
+            return message
+        names = tuple(sorted({*message.envelope.secrets, *self._mask.names}))
+        return replace(message, envelope=replace(message.envelope, secrets=names))
+
+    def reveal(self, value: Json) -> Json:
+        """*value*, with the secrets that this message carries in place of their names."""
+        if not (names := self.message.envelope.secrets):
+            return value
+
+        def reveal_text(text: str) -> str:
+            for name in sorted(names, key=len, reverse=True):
+                if PREFIX + name in text:
+                    text = text.replace(PREFIX + name, self.secret(name))
+            return text
+
+        return map_text(value, reveal_text, self.reveal)
+
+    async def session_data(self) -> SessionData:
+        """The session's lasting values, locked until this attempt ends. Writes commit with it."""
+        if self._data is None:
+            self._data = await SessionData.lock(self._place.run)
+        return self._data
+
+    async def child_results(self, execution_id: str) -> list[Json]:
+        """The payloads that reached the terminals of a child run."""
+        runtime = self._place.run.runtime
+        if (file := await runtime.store.find_run(execution_id)) is None:
+            raise NodeError(f"the child run {execution_id} is not retained any more")
+        return await read_results(runtime, file, None, None)
+
+    async def call(
+        self, node: Node, message: Message, wake: Wake | None = None
+    ) -> tuple[list[Route], Wait | None]:
+        """Run a node from `Site.processor`: its output as routed messages, and its wait if any.
+
+        To honour the wait, return it, and call again with the same message and the wake.
+        """
+        assert isinstance(node, Processor)
+        outer = self.message, self.wake
+        self.message, self.wake = message, wake
+        try:
+            outcomes = await self._outcomes_of(node, message)
+        finally:
+            self.message, self.wake = outer
+        wait = outcomes.pop() if outcomes and isinstance(outcomes[-1], Wait) else None
+        routes = []
+        for outcome in outcomes:
+            for output in outcome.outputs if isinstance(outcome, Many) else [outcome]:
+                route = output if isinstance(output, Route) else Route("default", output)
+                if (value := route.value) is not SKIP:
+                    sent = value if isinstance(value, Message) else message.replace(value)
+                    sealed = self._sealed(sent.payload, "payload")
+                    routes.append(Route(route.port, sent.replace(sealed)))
+        return routes, wait
+
+    async def _outcomes_of(self, node: Processor, message: Message) -> list[Any]:
+        style, traits = Style.of(node.implementation()), node.traits()
+        outcomes: list[Any] = []
+
+        def take(outcome: Any) -> bool:
+            outcomes.append(outcome)
+            return isinstance(outcome, Wait) or self.cancelled
+
+        def call_plain() -> None:
+            given = node.process(message, self)
+            any(map(take, given if inspect.isgenerator(given) else [given]))
+
+        if style.awaits and style.streams:
+            async with aclosing(node.process(message, self)) as generator:
+                async for outcome in generator:
+                    if take(outcome):
+                        break
+        elif style.awaits:
+            take(await node.process(message, self))
+        elif traits.pure or traits.quick or self._attempt is None:
+            call_plain()
+            await trio.lowlevel.checkpoint()
+        else:
+            await self._attempt.in_thread(call_plain)
+        return outcomes

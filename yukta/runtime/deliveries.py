@@ -1,0 +1,51 @@
+"""A delivery is one message waiting at one node. All of a run's unfinished work is such data."""
+
+from typing import TypeAlias
+
+import msgspec
+
+from yukta.messages import Envelope, Turns
+from yukta.outcomes import Wake
+from yukta.values import Json
+
+Output: TypeAlias = tuple[str, Json, Envelope]  # port, sealed payload, envelope
+
+
+class Parked(msgspec.Struct, frozen=True, omit_defaults=True):
+    """What a delivery waits for. Times are on the calendar, so they outlast the process."""
+
+    since: float
+    until: float | None = None
+    memo: Json = None
+    signal: str | None = None
+    child_id: str | None = None
+    backoff: bool = False
+
+
+class Progress(msgspec.Struct, omit_defaults=True):
+    """How far the node has come with a delivery."""
+
+    attempt: int = 1
+    outputs: list[Output] = []  # held back until the deliveries before it are done
+    done: bool = False
+    parked: Parked | None = None
+    waits: int = 0
+    wake: Wake | None = None
+    # Of a generator. A new attempt starts at item `mark`, and must repeat those up to `sent`.
+    state: Json = None
+    mark: int = 0
+    sent: int = 0
+    digest: int = 0
+
+
+NOT_BEGUN = Progress()
+
+
+class Delivery(msgspec.Struct, eq=False, array_like=True):
+    id: int
+    edge: int  # its position among the node's incoming edges
+    payload: Json
+    envelope: Envelope
+    turns: Turns
+    progress: Progress
+    dropped_by: int | None = None  # at a join: the node at which this path lost the message

@@ -1,0 +1,58 @@
+"""How the end of one node reaches its children, and the terminals' ends decide the run's."""
+
+from collections import deque
+from typing import TYPE_CHECKING
+
+from yukta.definition.graph import GraphNode
+from yukta.journal import Fault
+from yukta.nodes import Role
+from yukta.status import FAILED, Status
+
+if TYPE_CHECKING:
+    from yukta.runtime.run import Run
+
+
+class Endings:
+    def __init__(self, run: "Run") -> None:
+        self._run = run
+        self.untold: deque[GraphNode] = deque()  # ended, with children that do not know yet
+        self._ended_parents: dict[int, int] = {}
+        self._open_terminals = run.plan.terminal_count
+        self.fault: Fault | None = None  # the first to reach a terminal
+
+    @property
+    def all_terminals_ended(self) -> bool:
+        return not self._open_terminals
+
+    def tell_children(self, node: GraphNode) -> None:
+        run, ends, ended_parents = self._run, self._run.record.ends, self._ended_parents
+        end = ends[node.index]
+        failed = end.status in FAILED
+        if node.role is Role.TERMINAL:
+            self._open_terminals -= 1
+            self.fault = self.fault or end.fault
+        for edge in node.out_edges:
+            child = edge.target
+            if child.index in ends:
+                continue
+            if failed and child.policy.trigger == "ALL_SUCCESS":
+                run.end_node(child, Status.UPSTREAM_FAILED, end.fault)
+                continue
+            count = ended_parents[child.index] = ended_parents.get(child.index, 0) + 1
+            if count == len(child.in_edges):
+                self.end_input(child)
+
+    def end_input(self, node: GraphNode) -> None:
+        run = self._run
+        if node.policy.trigger == "ONE_SUCCESS" and (fault := self._if_all_parents_failed(node)):
+            run.end_node(node, Status.UPSTREAM_FAILED, fault)
+        elif (station := run.stations.get(node.index)) is not None:
+            station.end_input()
+        elif node in run.plan.speak_when_empty:
+            run.open_station(node).end_input()
+        else:
+            run.end_node(node)
+
+    def _if_all_parents_failed(self, node: GraphNode) -> Fault | None:
+        ends = [self._run.record.ends[edge.source.index] for edge in node.in_edges if edge.source]
+        return ends[-1].fault if ends and all(end.status in FAILED for end in ends) else None

@@ -1,0 +1,116 @@
+"""What follows a failed attempt: a retry, a drop, a dead letter, or the node's failure."""
+
+import functools
+import random
+import traceback
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from yukta.errors import AbortRun, RetryAfter
+from yukta.journal import Fault
+from yukta.messages import iso_time
+from yukta.nodes import ERROR_PORT
+from yukta.runtime.deliveries import Delivery, Output
+from yukta.runtime.flow import FAILURE_KEYS
+from yukta.runtime.waits import back_off
+from yukta.secrets import Mask
+
+if TYPE_CHECKING:
+    from yukta.runtime.attempt import Attempt
+    from yukta.runtime.lane import Lane
+
+_MAX_ERROR_CHARS = 8000
+_RUNTIME_FOLDER = str(Path(__file__).parent)
+
+
+def storable(text: str, mask: Mask, limit: int) -> str:
+    """*text* with secrets masked, cut to *limit*, and fit for JSON."""
+    text = mask.text(text)
+    if len(text) > limit:
+        text = f"{text[:limit]}... ({len(text) - limit} more characters)"
+    return text.encode(errors="backslashreplace").decode()
+
+
+def _sole(error: BaseException) -> BaseException:
+    while isinstance(error, BaseExceptionGroup) and len(error.exceptions) == 1:
+        error = error.exceptions[0]
+    return error
+
+
+def error_text(error: BaseException, mask: Mask) -> str:
+    error = _sole(error)
+    try:
+        detail = str(error)
+    except Exception:
+        detail = "(its text could not be read)"
+    return storable(": ".join(filter(None, (type(error).__name__, detail))), mask, _MAX_ERROR_CHARS)
+
+
+def describe(node_id: str, error: BaseException, mask: Mask) -> tuple[Fault, BaseException | None]:
+    """The fault to store, and the exception to pass on unless it holds a secret."""
+    report = traceback.TracebackException.from_exception(error)
+    own_frames = [frame for frame in report.stack if not frame.filename.startswith(_RUNTIME_FOLDER)]
+    report.stack = traceback.StackSummary.from_list(own_frames)
+    text = "".join(report.format())
+    fault = Fault(node_id, error_text(error, mask), storable(text, mask, 8 * _MAX_ERROR_CHARS))
+    return fault, error if mask.text(text) == text else None
+
+
+def handle_failure(attempt: "Attempt", error: BaseException) -> None:
+    lane, delivery = attempt.lane, attempt.delivery
+    run, node, progress = lane.run, lane.node, delivery.progress
+    policy, retry = node.policy, node.policy.retry
+    if isinstance(_sole(error), AbortRun):
+        return run.fail_node(node, error)
+    text = error_text(error, run.runtime.secrets.mask)
+    if retry and progress.attempt < retry.max_attempts and retry.covers(error):
+        doubled = retry.backoff_ms * 2.0 ** min(progress.attempt - 1, 64)
+        delay = min(doubled * random.uniform(0.5, 1.5), retry.max_backoff_ms) / 1000
+        delay = max(delay, error.seconds) if isinstance(error, RetryAfter) else delay
+        run.tally(node, "retries")
+        run.log(node, f"Attempt {progress.attempt} failed; next in {delay:.3g} s: {text}", "WARN")
+        progress.attempt += 1
+        if not node.style.streams:
+            progress.wake = None
+        if attempt.thread_running:
+            attempt.after_thread = functools.partial(back_off, lane, delivery, delay)
+            return None
+        return back_off(lane, delivery, delay)
+    if policy.on_error == "FAIL" or _over_budget(lane):
+        return run.fail_node(node, error)
+    run.tally(node, "failedMessages")
+    if policy.on_error == "ROUTE":
+        progress.outputs.append(_dead_letter(lane, delivery, error, text))
+    fate = "sent to the error port" if policy.on_error == "ROUTE" else "dropped"
+    run.log(node, f"A message failed and was {fate}: {text}", "WARN")
+    return lane.complete(delivery)
+
+
+def _over_budget(lane: "Lane") -> bool:
+    if (budget := lane.node.policy.failure_budget) is None:
+        return False
+    now = lane.run.runtime.clock.now()
+    recent = (time for time in lane.failure_times if now - time < budget.window_ms / 1000)
+    lane.failure_times = (*recent, now)
+    return len(lane.failure_times) > budget.max_failures
+
+
+def _dead_letter(lane: "Lane", delivery: Delivery, error: BaseException, text: str) -> Output:
+    attempts, envelope = delivery.progress.attempt, delivery.envelope
+    name, time = type(_sole(error)).__name__, iso_time(lane.run.runtime.clock.now())
+    facts = attempts, name, time, text.removeprefix(f"{name}: ")
+    fields = {
+        "origDest": lane.node.id,
+        "failureReason": "PROCESSING_FAILED",
+        "exceptionDetail": text,
+    }
+    envelope = replace(
+        envelope,
+        metadata=envelope.metadata | dict(zip(FAILURE_KEYS, facts, strict=True)),
+        fields=envelope.fields | fields,
+    )
+    if lane.node.policy.dead_letter == "INPUT":
+        return ERROR_PORT, delivery.payload, envelope
+    return ERROR_PORT, {"input": delivery.payload, "error": text, "attempts": attempts}, envelope

@@ -1,0 +1,164 @@
+"""The one delivery path: batches move along edges until each is held at a station or recorded.
+
+A batch is a list of payloads with a list of envelopes. Its payloads are sealed, unless it names a
+*maker*: the pure function whose return values it carries as they are, to one receiver.
+"""
+
+import copy
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from msgspec.structs import replace
+
+from yukta.definition.graph import Edge, GraphNode
+from yukta.errors import BadInput
+from yukta.messages import Envelope, Turns
+from yukta.nodes import ERROR_PORT, Role
+from yukta.runtime.deliveries import Output
+from yukta.values import Json, copy_if_json
+
+if TYPE_CHECKING:
+    from yukta.runtime.lane import Lane
+    from yukta.runtime.run import Run
+
+Batch: TypeAlias = tuple[Edge, Sequence[Any], Sequence[Envelope], Turns, GraphNode | None]
+
+FAILURE_KEYS = ("failure.attempts", "failure.exception", "failure.time", "failure.message")
+NODE_ERRORS = (Exception, SystemExit)
+
+
+def deliver(run: "Run", feeder: "Lane | None") -> None:
+    """Move every pending batch on. Inboxes that this fills hold back *feeder*."""
+    pending, frames, stations = run.runtime.pending, run.plan.frames, run.stations
+    received, began, now = run.record.received, run.record.began, run.runtime.clock.now()
+    while pending:
+        edge, payloads, envelopes, turns, maker = pending.popleft()
+        node = edge.target
+        index = node.index
+        if node.merges:
+            turns = (*turns, edge.position)
+        if index in received:
+            received[index] += len(payloads)
+        else:
+            received[index], began[index] = len(payloads), now
+        frame = frames[index]
+        if frame is not None and index not in stations:
+            frame(run, payloads, envelopes, turns, maker)
+            continue
+        if maker is not None:
+            payloads = seal_batch(run, maker, payloads)
+        station = stations.get(index) or run.open_station(node)
+        if station.receive(edge, payloads, envelopes, turns) and feeder is not None:
+            feeder.hold_back(station)
+
+
+def convert_prefix(
+    convert: Callable[[Sequence[Any]], list[Any]], values: Sequence[Any]
+) -> tuple[list[Any], BaseException | None]:
+    """Convert a batch as far as it goes, so that batching does not change what gets through."""
+    try:
+        return convert(values), None
+    except NODE_ERRORS:
+        converted = []
+    for value in values:
+        try:
+            converted += convert([value])
+        except NODE_ERRORS as error:
+            return converted, error
+    return converted, None
+
+
+def seal_batch(run: "Run", maker: GraphNode, values: Sequence[Any]) -> list[Json]:
+    """Sealed copies, up to the first value that has no JSON form, which fails its *maker*."""
+    if (sealed := copy_if_json(list(values))) is not None:
+        return sealed
+    seal = run.runtime.codec.seal
+    sealed, error = convert_prefix(lambda some: [seal(value) for value in some], values)
+    if error is not None:
+        run.fail_node(maker, error)
+    return sealed
+
+
+def send(
+    run: "Run",
+    node: GraphNode,
+    payloads: Sequence[Any],
+    envelopes: Sequence[Envelope],
+    turns: Turns,
+    ports: Sequence[str] | None = None,
+    maker: GraphNode | None = None,
+) -> None:
+    """Queue a node's output. Without *ports*, all of it is on `default`."""
+    if not payloads:
+        return None
+    if node.role is Role.TERMINAL:
+        return run.record_results(node, payloads)
+    edges = node.default_edges
+    if ports is None and len(edges) == 1 and not (node.joined_edges or node.follows_error):
+        return run.runtime.pending.append((edges[0], payloads, envelopes, turns, maker))
+    if maker is not None and (sealed := copy_if_json(list(payloads))) is not None:
+        payloads, maker = sealed, None
+    envelopes = envelopes[: len(payloads)]
+    ordinary = [_without_failure(e) for e in envelopes] if node.follows_error else envelopes
+    if ports is None:
+        untaken = 0 if edges else len(payloads)
+    else:
+        taken = {port for port in set(ports) if any(e.takes(port) for e in node.out_edges)}
+        untaken = sum(port not in taken for port in ports)
+    if untaken:
+        run.tally(node, "unwiredDropped", untaken)
+    for edge in node.out_edges:
+        some, theirs = payloads, envelopes if edge.port == ERROR_PORT else ordinary
+        if ports is not None:
+            chosen = [i for i, port in enumerate(ports) if edge.takes(port)]
+            some, theirs = [some[i] for i in chosen], [theirs[i] for i in chosen]
+        elif edge.port != "default" and not edge.takes("default"):
+            some = theirs = ()
+        if edge.joins and len(some) < len(payloads):
+            kept = {envelope.lineage for envelope in theirs}
+            missed = {e.lineage: e for e in envelopes if e.lineage not in kept}
+            _tell_joins(run, edge, list(missed.values()), turns, node)
+        if maker is not None and len(node.out_edges) > 1:
+            some = _copies(run, maker, some)
+        if some:
+            run.runtime.pending.append((edge, some, theirs, turns, maker))
+    return None
+
+
+def send_outputs(run: "Run", node: GraphNode, outputs: Sequence[Output], turns: Turns) -> None:
+    if outputs:
+        ports, payloads, envelopes = zip(*outputs, strict=True)
+        routed = ports.count("default") != len(ports)
+        send(run, node, payloads, envelopes, turns, ports if routed else None)
+
+
+def drop(
+    run: "Run", node: GraphNode, envelopes: Sequence[Envelope], turns: Turns, by: GraphNode
+) -> None:
+    """Tell the joins after *node* that these messages will not come."""
+    for edge in node.joined_edges:
+        _tell_joins(run, edge, envelopes, turns, by)
+
+
+def _tell_joins(
+    run: "Run", edge: Edge, envelopes: Sequence[Envelope], turns: Turns, by: GraphNode
+) -> None:
+    for last in edge.joins:
+        station = run.stations.get(last.target.index) or run.open_station(last.target)
+        station.miss(last, envelopes, turns, by)
+
+
+def _without_failure(envelope: Envelope) -> Envelope:
+    if FAILURE_KEYS[0] not in envelope.metadata:
+        return envelope
+    kept = {key: value for key, value in envelope.metadata.items() if key not in FAILURE_KEYS}
+    return replace(envelope, metadata=kept)
+
+
+def _copies(run: "Run", maker: GraphNode, values: Sequence[Any]) -> list[Any]:
+    copies, error = convert_prefix(lambda some: [copy.deepcopy(value) for value in some], values)
+    if error is not None:
+        run.fail_node(
+            maker, BadInput(f"its output goes to several nodes, but has no copy: {error}")
+        )
+    return copies

@@ -1,0 +1,170 @@
+"""The stations of collectors and joins. Their members stay open deliveries until combined."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import attrs
+
+from yukta.definition.graph import Edge, GraphNode
+from yukta.messages import Envelope, Lineage, Message, Turns
+from yukta.nodes import Collector, Joiner
+from yukta.outcomes import Directive
+from yukta.runtime.context import Context
+from yukta.runtime.deliveries import NOT_BEGUN, Delivery
+from yukta.runtime.flow import NODE_ERRORS, drop, send_outputs
+from yukta.runtime.outputs import shape_all
+from yukta.runtime.scheduler import Timer
+from yukta.runtime.station import Station
+from yukta.values import Json, encode
+
+if TYPE_CHECKING:
+    from yukta.runtime.run import Run
+
+
+def _emit(station: Station, outcome: Any, like: Message) -> None:
+    """Send *outcome* as though the node had been given the message *like*."""
+    ctx = Context(station.place)
+    ctx.message = like
+    outputs = shape_all(outcome, ctx, like.envelope)
+    send_outputs(station.run, station.node, outputs, like.turns)
+    if not outputs:
+        drop(station.run, station.node, [like.envelope], like.turns, station.node)
+
+
+@attrs.define
+class _Batch:
+    members: list[Delivery] = attrs.field(factory=list)
+    timer: Timer | None = None
+
+
+class Gathering(Station):
+    def __init__(self, run: "Run", node: GraphNode) -> None:
+        super().__init__(run, node)
+        assert isinstance(node.behaviour, Collector)
+        self._collector = node.behaviour
+        self._batches: dict[bytes, _Batch] = {}
+
+    def take(self, deliveries: list[Delivery]) -> bool:
+        for delivery in deliveries:
+            try:
+                group = self._collector.group(self.message(delivery))
+                key = encode(group.key)
+            except NODE_ERRORS as error:
+                self.run.fail_node(self.node, error)
+            if self.ended:
+                break
+            if (batch := self._batches.get(key)) is None:
+                batch = self._batches[key] = _Batch()
+                if group.timeout is not None:
+                    batch.timer = self.run.runtime.scheduler.later(group.timeout, self._expire, key)
+            batch.members.append(delivery)
+            if group.size is not None and len(batch.members) >= group.size:
+                self._combine(key, complete=True)
+        return False
+
+    def _expire(self, key: bytes) -> None:
+        self._combine(key, complete=False)
+        self.run.advance()
+
+    def _combine(self, key: bytes, complete: bool) -> None:
+        batch = self._batches[key]
+        messages = self.messages(batch.members)
+        try:
+            outcome = self._collector.combine(messages, complete)
+            self._emit_new(outcome, messages[0])
+        except NODE_ERRORS as error:
+            return self.run.fail_node(self.node, error)
+        del self._batches[key]
+        if batch.timer is not None:
+            batch.timer.cancel()
+        return self.retire(batch.members)
+
+    def _emit_new(self, outcome: Any, first: Message) -> None:
+        if not isinstance(outcome, Message | Directive):
+            outcome = first.derive(outcome, metadata={})
+        _emit(self, outcome, first)
+
+    def end_input(self) -> None:
+        for key in list(self._batches):
+            if not self.ended:
+                self._combine(key, complete=False)
+        record, index = self.run.record, self.node.index
+        if index not in record.received and self.node in self.run.plan.speak_when_empty:
+            now = self.run.runtime.clock.now()
+            record.received[index], record.began[index] = 0, now
+            nothing = Message(None, Envelope((index,), None, now, {}, {}), (), self.place)
+            self._emit_new(self._collector.when_empty(), nothing)
+        super().end_input()
+
+    def close(self) -> None:
+        super().close()
+        for batch in self._batches.values():
+            if batch.timer is not None:
+                batch.timer.cancel()
+
+
+class Pairing(Station):
+    def __init__(self, run: "Run", node: GraphNode) -> None:
+        super().__init__(run, node)
+        assert isinstance(node.behaviour, Joiner)
+        self._joiner, self._width = node.behaviour, len(node.in_edges)
+        self._origins: dict[tuple[Lineage, Turns], dict[int, Delivery]] = {}
+        self._ready: list[tuple[Lineage, Turns]] = []
+
+    def take(self, deliveries: list[Delivery]) -> bool:
+        for delivery in deliveries:
+            origin = delivery.envelope.lineage, delivery.turns
+            parts = self._origins.setdefault(origin, {})
+            parts[delivery.edge] = delivery
+            if len(parts) == self._width:
+                if not self._ready:
+                    self.run.runtime.ready_stations.append(self)
+                self._ready.append(origin)
+        return False
+
+    def miss(self, edge: Edge, envelopes: Sequence[Envelope], turns: Turns, by: GraphNode) -> None:
+        if not self.ended:
+            first = self.run.count_deliveries(self, len(envelopes))
+            self.take(
+                [
+                    Delivery(id, edge.position, None, envelope, turns, NOT_BEGUN, by.index)
+                    for id, envelope in enumerate(envelopes, first)
+                ]
+            )
+
+    def emit_ready(self) -> None:
+        # Sorted, so that which path happened to be heard first does not decide the order.
+        ready, self._ready = sorted(self._ready), []
+        for origin in ready:
+            if not self.ended:
+                self._pair(origin)
+
+    def _pair(self, origin: tuple[Lineage, Turns]) -> None:
+        arrivals = self._origins[origin]
+        parts: list[Message | None] = [None] * self._width
+        droppers = []
+        for position, delivery in arrivals.items():
+            if delivery.dropped_by is None:
+                parts[position] = self.message(delivery)
+            else:
+                droppers.append(self.run.plan.graph.nodes[delivery.dropped_by])
+        present = [part for part in parts if part is not None]
+        first = present[0] if present else self.message(arrivals[min(arrivals)])
+        try:
+            if present or not self.node.before_join.isdisjoint(droppers):
+                metadata: dict[str, Json] = {}
+                for part in present:
+                    metadata |= part.metadata
+                like = first.replace(metadata=metadata) if present else first
+                _emit(self, self._joiner.combine(parts), like)
+            else:  # the message never set out for this join
+                drop(self.run, self.node, [first.envelope], first.turns, droppers[0])
+        except NODE_ERRORS as error:
+            return self.run.fail_node(self.node, error)
+        return self.retire(list(self._origins.pop(origin).values()))
+
+    def end_input(self) -> None:
+        # What is left lacks the part of a parent that failed or was stopped.
+        self._ready = list(self._origins)
+        self.emit_ready()
+        super().end_input()

@@ -1,0 +1,46 @@
+"""Values that outlive runs, such as those of `KV_STORE`. Each session has its own."""
+
+from typing import TYPE_CHECKING
+
+import trio
+
+from yukta.values import Json
+
+if TYPE_CHECKING:
+    from yukta.runtime.run import Run
+
+
+class SessionData:
+    """One attempt's exclusive view. A failed attempt's writes are discarded."""
+
+    def __init__(self, run: "Run", lock: trio.Semaphore) -> None:
+        self._run, self._lock = run, lock
+        self._session_id = run.record.outline.session_id
+        self._writes: dict[tuple[str, str], Json] = {}
+
+    @classmethod
+    async def lock(cls, run: "Run") -> "SessionData":
+        locks = run.runtime.data_locks
+        lock = locks.setdefault(run.record.outline.session_id, trio.Semaphore(1))
+        await lock.acquire()
+        return cls(run, lock)
+
+    async def get(self, namespace: str, key: str) -> Json:
+        """The value, or None. It is shared: never change it."""
+        if (namespace, key) in self._writes:
+            return self._writes[namespace, key]
+        return await self._run.runtime.store.read_value(self._session_id, namespace, key)
+
+    async def count(self) -> int:
+        """How many values the session had before this attempt, in all namespaces."""
+        return await self._run.runtime.store.count_values(self._session_id)
+
+    def put(self, namespace: str, key: str, value: Json) -> None:
+        """Set a value. None deletes it."""
+        self._writes[namespace, key] = self._run.runtime.codec.seal(value, "value")
+
+    def close(self, *, keep: bool) -> None:
+        if keep:
+            for (namespace, key), value in self._writes.items():
+                self._run.runtime.store.write_value(self._session_id, namespace, key, value)
+        self._lock.release()

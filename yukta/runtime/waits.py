@@ -1,0 +1,131 @@
+"""Parking a delivery on a delay, a signal, a child run or a retry's backoff, and waking it."""
+
+import functools
+import math
+from typing import TYPE_CHECKING
+
+from yukta.errors import BadInput
+from yukta.outcomes import Answer, AwaitSignal, ChildEnd, RunWorkflow, Sleep, Wait, Wake
+from yukta.runtime.context import Context
+from yukta.runtime.deliveries import Delivery, Parked
+from yukta.status import Status
+
+if TYPE_CHECKING:
+    from yukta.runtime.lane import Lane
+    from yukta.runtime.run import Run
+
+MAX_DEPTH = 5
+
+
+def park(lane: "Lane", delivery: Delivery, wait: Wait, ctx: Context) -> None:
+    """Raises, with nothing changed, if the wait cannot be honoured."""
+    runtime = lane.run.runtime
+    now, memo = runtime.clock.now(), wait.memo
+    memo = memo if memo is None else ctx._sealed(memo, "memo")
+    if not isinstance(wait, Sleep | AwaitSignal | RunWorkflow):
+        raise BadInput("wait with Sleep, AwaitSignal or RunWorkflow")
+    seconds = wait.seconds if isinstance(wait, Sleep) else wait.timeout
+    if seconds is not None and not math.isfinite(seconds):
+        raise BadInput(f"cannot wait for {seconds} seconds")
+    signal = child = None
+    if isinstance(wait, AwaitSignal):
+        if (signal := wait.name) not in lane.node.traits.signals:
+            raise BadInput(f"the node's traits do not list the signal {signal!r}")
+    elif isinstance(wait, RunWorkflow):
+        child = _start_child(lane.run, wait, ctx)
+    until = None if seconds is None else now + seconds
+    delivery.progress.waits += 1
+    delivery.progress.parked = Parked(now, until, memo, signal, child.record.id if child else None)
+    _arm(lane, delivery, seconds, child)
+
+
+def back_off(lane: "Lane", delivery: Delivery, seconds: float) -> None:
+    now = lane.run.runtime.clock.now()
+    delivery.progress.parked = Parked(now, now + seconds, backoff=True)
+    _arm(lane, delivery, seconds, None)
+
+
+def _arm(lane: "Lane", delivery: Delivery, seconds: float | None, child: "Run | None") -> None:
+    run, parked = lane.run, delivery.progress.parked
+    assert parked is not None
+    if seconds is not None:
+        lane.timers[delivery.id] = run.runtime.scheduler.later(seconds, _expire, lane, delivery)
+    if parked.backoff:
+        run.work(+1)
+    elif parked.signal is not None:
+        run.runtime.approvals.open(lane, delivery)
+    elif child is not None:
+        run.children = {*run.children, child}
+        child.when_over(functools.partial(_child_ended, lane, delivery, child))
+
+
+def _start_child(parent: "Run", wait: RunWorkflow, ctx: Context) -> "Run":
+    if (depth := parent.record.depth + 1) > MAX_DEPTH:
+        raise BadInput(f"sub-workflows are nested more than {MAX_DEPTH} levels deep")
+    plan = parent.runtime.plan_of(parent.record.outline.session_id, wait.workflow_id)
+    payload = ctx._sealed(wait.payload, "payload")
+    payload = payload if isinstance(payload, dict) else {"input": payload}
+    payload |= {"yukta.depth": depth, "yukta.parentExecutionId": parent.record.id}
+    return parent.runtime.start(plan, payload, parent)
+
+
+def _child_ended(lane: "Lane", delivery: Delivery, child: "Run") -> None:
+    run = lane.run
+    run.children = run.children - {child}
+    run.work(+1)
+
+    def tell_parent() -> None:
+        parked = delivery.progress.parked
+        if not lane.ended and parked is not None and parked.child_id == child.record.id:
+            wake(lane, delivery, child=_child_end(child))
+        run.work(-1)
+
+    run.runtime.scheduler.soon(tell_parent)
+
+
+def _child_end(child: "Run") -> ChildEnd:
+    record, nodes = child.record, child.record.outline.nodes
+    reports = [nodes[index].report for index in record.received if nodes[index].report]
+    error = record.fault.error if record.fault else None
+    if record.fault and record.fault.node_id:
+        error = f"node {record.fault.node_id!r}: {error}"
+    return ChildEnd(record.id, record.status.value, error, reports)
+
+
+def _expire(lane: "Lane", delivery: Delivery) -> None:
+    parked = delivery.progress.parked
+    assert parked is not None
+    wake(lane, delivery, timed_out=parked.signal is not None or parked.child_id is not None)
+
+
+def wake(
+    lane: "Lane",
+    delivery: Delivery,
+    *,
+    timed_out: bool = False,
+    answer: Answer | None = None,
+    child: ChildEnd | None = None,
+) -> None:
+    progress, parked = delivery.progress, delivery.progress.parked
+    assert parked is not None
+    if not parked.backoff:
+        progress.wake = Wake(parked.memo, timed_out, answer, child)
+    lane.attempt(delivery)
+    abandon_wait(lane, delivery)
+    progress.parked = None
+
+
+def abandon_wait(lane: "Lane", delivery: Delivery) -> None:
+    """Undo what `_arm` did. A child that still runs is cancelled."""
+    run, parked = lane.run, delivery.progress.parked
+    assert parked is not None
+    if (timer := lane.timers.pop(delivery.id, None)) is not None:
+        timer.cancel()
+    if parked.backoff:
+        run.work(-1)
+    elif parked.signal is not None:
+        run.runtime.approvals.close(lane, delivery)
+    elif (child := run.runtime.live.get(parked.child_id or "")) is not None:
+        run.unwinding += 1
+        child.when_over(run.unwound)
+        child.finish(Status.CANCELLED)

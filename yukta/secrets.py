@@ -1,0 +1,82 @@
+"""Finding secrets, and keeping their values out of everything that is stored or shown."""
+
+import json
+import os
+import re
+from collections.abc import Callable
+from urllib.parse import quote
+
+from yukta.errors import BadInput
+from yukta.values import Json
+
+PREFIX = "decrypted:"
+_SHORTEST_MASKED_LINE = 8
+
+
+class Mask:
+    """Replaces the values of some secrets, in their usual spellings, by `decrypted:<name>`."""
+
+    def __init__(self) -> None:
+        self.names: set[str] = set()
+        # One tuple, replaced whole, because threads add secrets while the loop masks.
+        self._search: tuple[re.Pattern[str], dict[str, str]] | None = None
+
+    def add(self, name: str, value: str) -> None:
+        self.names.add(name)
+        known = self._search[1] if self._search else {}
+        if not value or value in known:
+            return
+        lines = [line for line in value.splitlines() if len(line) >= _SHORTEST_MASKED_LINE]
+        spellings = (value, quote(value, safe=""), json.dumps(value)[1:-1], repr(value)[1:-1])
+        label = PREFIX + name
+        # The label maps to itself, so that masking twice changes nothing.
+        labels = known | dict.fromkeys((*spellings, *lines, label), label)
+        longest_first = sorted(labels, key=len, reverse=True)
+        self._search = re.compile("|".join(map(re.escape, longest_first))), labels
+
+    def text(self, text: str) -> str:
+        if self._search is None:
+            return text
+        pattern, labels = self._search
+        return pattern.sub(lambda match: labels[match[0]], text)
+
+    def value(self, value: Json) -> Json:
+        if self._search and type(value) is int:  # a numeric secret that was parsed as JSON
+            return self._search[1].get(str(value), value)
+        return map_text(value, self.text, self.value)
+
+
+def map_text(value: Json, change: Callable[[str], str], descend: Callable[[Json], Json]) -> Json:
+    if isinstance(value, str):
+        return change(value)
+    if isinstance(value, list):
+        return [descend(item) for item in value]
+    if isinstance(value, dict):
+        return {change(key): descend(item) for key, item in value.items()}
+    return value
+
+
+class Secrets:
+    """One engine's secrets. `mask` knows every one that has been resolved."""
+
+    def __init__(self, ask_plugins: Callable[..., str | None]) -> None:
+        self._ask_plugins = ask_plugins
+        self.mask = Mask()
+
+    def find(self, name: str, session_id: str) -> str:
+        variable = _variable(name)
+        # Such names could spell the variable of another session's secret.
+        if "__" in variable or not variable:
+            raise BadInput(f"{name!r} is no secret name: it is empty or has adjacent separators")
+        value = self._ask_plugins(name=name, session_id=session_id)
+        if value is None:
+            scoped = os.environ.get(f"YUKTA_SECRET_S_{_variable(session_id)}__{variable}")
+            value = os.environ.get(f"YUKTA_SECRET_{variable}") if scoped is None else scoped
+        if value is None:
+            raise BadInput(f"Secret not found for key: {name} (set YUKTA_SECRET_{variable})")
+        self.mask.add(name, value)
+        return value
+
+
+def _variable(name: str) -> str:
+    return re.sub(r"[^A-Z0-9]", "_", name.upper())
