@@ -1,0 +1,5 @@
+"""The `yukta` command."""
+
+from yukta.cli.group import main
+
+__all__ = ["main"]

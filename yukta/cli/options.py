@@ -1,0 +1,50 @@
+"""Settings on the command line, and the engine that they open."""
+
+import re
+from collections.abc import AsyncIterator, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from typing import Any
+
+import click
+
+from yukta.engine import Engine, open_engine
+from yukta.errors import Invalid
+from yukta.settings import Settings
+
+_SETTING = re.compile(r"-D|--[^=]*\.")
+
+
+@contextmanager
+def as_usage_error() -> Iterator[None]:
+    try:
+        yield
+    except Invalid as error:
+        raise click.UsageError(str(error)) from None
+
+
+class SettingsCommand(click.Command):
+    """Takes `--config` and any setting, and passes them to its callback as `settings`."""
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        self.epilog = "Give any setting as --key=value or -Dkey=value."
+        config = click.Option(["--config"], metavar="FILE", help="A properties file of settings.")
+        self.params.append(config)
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        # Taken out beforehand: click would read -Dkey as a cluster of one-letter options.
+        end = args.index("--") if "--" in args else len(args)
+        settings = [argument for argument in args[:end] if _SETTING.match(argument)]
+        others = [argument for argument in args[:end] if not _SETTING.match(argument)]
+        rest = super().parse_args(ctx, others + args[end:])
+        with as_usage_error():
+            ctx.params["settings"] = Settings.load(settings, ctx.params.pop("config"))
+        return rest
+
+
+@asynccontextmanager
+async def engine_for(store: str, settings: Settings) -> AsyncIterator[Engine]:
+    async with AsyncExitStack() as stack:
+        with as_usage_error():
+            engine = await stack.enter_async_context(open_engine(store, settings=settings))
+        yield engine

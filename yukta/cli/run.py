@@ -1,0 +1,85 @@
+"""`yukta run`."""
+
+from pathlib import Path
+
+import click
+import trio
+
+from yukta.cli.interrupts import Interrupts
+from yukta.cli.options import SettingsCommand, as_usage_error, engine_for
+from yukta.cli.output import engine_warnings_shown, reserved_stdout
+from yukta.cli.results import Results
+from yukta.cli.screen import open_screen
+from yukta.cli.sources import open_source
+from yukta.cli.watch import Watch
+from yukta.definition.files import parse_json, read_json
+from yukta.settings import Settings
+from yukta.values import Json
+
+
+@click.command(cls=SettingsCommand)
+@click.argument("file", type=click.Path(path_type=Path))
+@click.option("--workflow", metavar="ID", help="Which one to run, if the file has several.")
+@click.option("--payload", metavar="JSON", help="The start payload.  [default: {}]")
+@click.option("--payload-file", metavar="FILE", help="A JSON file with the start payload.")
+@click.option(
+    "--store", metavar="STORE", default=":memory:", show_default=True, help="Where runs are kept."
+)
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object when the run ends.")
+def run(
+    file: Path,
+    workflow: str | None,
+    payload: str | None,
+    payload_file: str | None,
+    store: str,
+    as_json: bool,
+    settings: Settings,
+) -> None:
+    """Run a workflow, and print its results.
+
+    FILE is a session in JSON, or a .py file that defines workflows.
+    """
+    start_payload = _read_payload(payload, payload_file)
+    with reserved_stdout() as stdout, engine_warnings_shown(), open_source(file) as source:
+
+        async def run_to_end() -> None:
+            async with engine_for(store, settings) as engine:
+                session = await source.save(engine)
+                chosen = _choose(workflow, source.workflow_ids)
+                with Interrupts() as interrupts:
+                    with as_usage_error():
+                        execution = await session.start(chosen, start_payload)
+                    results = await Results.of(engine, execution, stdout, as_json)
+                    with open_screen() as screen:
+                        watch = Watch(engine, session, execution, screen, results)
+                        await watch.until_over(interrupts)
+                    await results.print_summary()
+                    if failure := watch.stopped_by or results.failure:
+                        raise failure
+
+        try:
+            trio.run(run_to_end)
+        except BaseExceptionGroup as group:
+            # click knows what to do about an interrupt or a closed pipe, but not inside a group.
+            error: BaseException = group
+            while isinstance(error, BaseExceptionGroup) and len(error.exceptions) == 1:
+                error = error.exceptions[0]
+            raise error from error.__cause__
+
+
+def _read_payload(text: str | None, path: str | None) -> Json:
+    if text is not None and path is not None:
+        raise click.UsageError("give --payload or --payload-file, not both")
+    with as_usage_error():
+        if path is not None:
+            return read_json(path)
+        return None if text is None else parse_json(text, "--payload")
+
+
+def _choose(wanted: str | None, ids: list[str]) -> str:
+    if wanted is None and len(ids) == 1:
+        return ids[0]
+    if wanted is not None and wanted in ids:
+        return wanted
+    fault = "several workflows" if wanted is None else f"no workflow {wanted!r}"
+    raise click.UsageError(f"the file has {fault}; choose with --workflow from: {', '.join(ids)}")
