@@ -11,7 +11,7 @@ def test_a_signal_stops_the_run_and_its_child_process(cli, number):
     script = "echo $$ > pid; echo started; exec sleep 60"
     sleeper = node("sleeper", "PROCESS_EXECUTOR", command=["sh", "-c", script])
     file = cli.write("s.json", session(chain(sleeper)))
-    running = cli.on_pipes("run", file, "--json", "--yukta.plugins.enabled=PROCESS_EXECUTOR")
+    running = cli.on_pipes("run", file, "--json", "--yukta.process.allowed-commands=sh")
     running.expect("sleeper: started")
     running.process.send_signal(number)
     done = running.finish()
