@@ -1,5 +1,6 @@
 """All that a plugin needs to write node types and declare settings."""
 
+from yukta.cron import Cron
 from yukta.definition.site import Site
 from yukta.errors import AbortRun, BadInput, NodeError, RetryAfter
 from yukta.hookspecs import hookimpl
@@ -31,6 +32,7 @@ __all__ = [
     "ChildEnd",
     "Collector",
     "Context",
+    "Cron",
     "Group",
     "Joiner",
     "Json",

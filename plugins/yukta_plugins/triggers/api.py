@@ -1,8 +1,8 @@
-"""Where a run's messages begin."""
+"""API_TRIGGER: the start payload as a message."""
 
 import attrs
 
-from yukta.plugin import Node, Traits, Trigger, hookimpl
+from yukta.plugin import Traits, Trigger
 
 
 @attrs.frozen
@@ -14,8 +14,3 @@ class ApiTrigger(Trigger):
 
     def traits(self) -> Traits:
         return Traits(pure=True)
-
-
-@hookimpl
-def yukta_node_types() -> list[type[Node]]:
-    return [ApiTrigger]
