@@ -68,12 +68,13 @@ async def open_engine(
         except BaseException as error:
             failure = error  # raised outside the nursery, which would wrap it in a group
         finally:
-            runtime.closing = True
-            runtime.cancel_runs()
-            with trio.move_on_after(_CLEAN_UP_SECONDS):
-                await runtime.wait_until_quiet()
-            runtime.closed = True
-            nursery.cancel_scope.cancel()
+            try:
+                runtime.cancel_runs()
+                with trio.move_on_after(_CLEAN_UP_SECONDS):
+                    await runtime.wait_until_quiet()
+            finally:
+                runtime.close()
+                nursery.cancel_scope.cancel()
     if failure is not None:
         raise failure
 

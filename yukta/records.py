@@ -16,6 +16,7 @@ from typing import Any, Literal, TypeVar, Union, get_args, get_origin
 import attrs
 import cattrs
 import msgspec
+from cattrs.cols import mapping_structure_factory
 
 from yukta.conversion import expect, refuse_non_lists
 from yukta.errors import Invalid, Problem
@@ -190,7 +191,7 @@ def _converter(split_lists: bool) -> cattrs.Converter:
     refuse_non_lists(converter, functools.partial(_as_list, split=split_lists))
 
     def mapping_hook(annotation: Any) -> Callable[[Json, Any], Any]:
-        structure_items = converter.gen_structure_mapping(annotation)
+        structure_items = mapping_structure_factory(annotation, converter)
         return lambda value, _: structure_items(expect(value, dict), annotation)
 
     converter.register_structure_hook_factory(_has_origin(dict), mapping_hook)

@@ -23,7 +23,9 @@ Reader: TypeAlias = Callable[[Sequence[Json]], list[Any]]
 MAX_DEPTH = 200
 MAX_BYTES = 64 * 2**20
 _SHALLOW_BYTES = 2 * MAX_DEPTH  # each level costs two brackets
-_JSON_TYPES = frozenset({dict, list, str, int, float, bool, type(None)})
+_SCALARS = frozenset({str, int, float, bool, type(None)})
+JSON_TYPES = _SCALARS | {dict, list}
+NOT_JSON = object()
 _NOT_ENCODABLE = (TypeError, ValueError, RecursionError, OverflowError, msgspec.MsgspecError)
 _TOO_DEEP = f"the value is nested more than {MAX_DEPTH} levels deep, or contains itself"
 
@@ -44,21 +46,31 @@ def _deeper_than(value: Json, limit: int) -> bool:
     return any(type(item) in (dict, list) for item in level)
 
 
-def copy_if_json(values: list[Any]) -> list[Json] | None:
-    """Sealed copies of *values* if they are plain JSON within the limits, else None."""
+def copy_if_json(value: Any, depth: int = MAX_DEPTH + 1) -> Json:
+    """A sealed copy of plain JSON within the limits, or `NOT_JSON`. By default, of a batch."""
     try:
-        data = encode(values)
-        copies: list[Json] = decode(data)
+        copy = decode(data := encode(value))
         # msgspec writes NaN as null, tuples as lists and number keys as text without a word.
-        if copies != values:
-            return None
+        if copy != value:
+            return NOT_JSON
     except _NOT_ENCODABLE:
-        return None
-    if len(data) > _SHALLOW_BYTES and (
-        len(data) > MAX_BYTES or _deeper_than(copies, MAX_DEPTH + 1)
-    ):
-        return None
-    return copies
+        return NOT_JSON
+    if len(data) > _SHALLOW_BYTES and (len(data) > MAX_BYTES or _deeper_than(copy, depth)):
+        return NOT_JSON
+    return copy
+
+
+def are_flat_json(rows: Sequence[Any]) -> bool:
+    """Whether *rows* are certainly sound JSON objects of scalars. Far cheaper than a copy."""
+    if set(map(type, rows)) != {dict} or set(map(type, set().union(*rows))) != {str}:
+        return False
+    if not (kinds := set(map(type, gc.get_referents(*rows)))) <= _SCALARS:
+        return False
+    try:
+        data = encode(rows)
+    except _NOT_ENCODABLE:
+        return False
+    return len(data) <= MAX_BYTES and not (float in kinds and b"null" in data)
 
 
 class Codec:
@@ -70,13 +82,11 @@ class Codec:
 
     def seal(self, value: Any, name: str = "payload") -> Json:
         """A sealed copy of *value*. Raises `BadInput`, naming the field, if there is none."""
-        if (copies := copy_if_json([value])) is not None:
-            return copies[0]
         try:
-            if type(value) not in _JSON_TYPES and not isinstance(value, bytes):
+            if type(value) not in JSON_TYPES and not isinstance(value, bytes):
                 value = self._converter.unstructure(value)
-                if (copies := copy_if_json([value])) is not None:
-                    return copies[0]
+            if (copy := copy_if_json(value, MAX_DEPTH)) is not NOT_JSON:
+                return copy
             sealed = self._convert(value, name, MAX_DEPTH)
         except RecursionError:
             raise BadInput(f"{name}: {_TOO_DEEP}") from None
@@ -159,7 +169,7 @@ def _is_plain(annotation: Any) -> bool:
         plain = len(arguments) == 2 and type(None) in arguments
     else:
         plain = origin is list or (origin is dict and arguments[0] is str)
-    return all(map(_is_plain, arguments)) if plain else annotation in (Any, *_JSON_TYPES)
+    return all(map(_is_plain, arguments)) if plain else annotation in (Any, *JSON_TYPES)
 
 
 def _describe(error: BaseException, annotation: type | None) -> str:

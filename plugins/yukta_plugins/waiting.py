@@ -28,6 +28,7 @@ from yukta.plugin import (
     hookimpl,
 )
 
+_TIMEOUT: Any = optional(gt(0))
 _OUTCOME_PORTS = {"FAILED": "failure", "ESCALATE": "escalate", "RETRY": "retry"}  # gravest first
 
 
@@ -62,8 +63,8 @@ class WaitForSignal(Processor):
 
     signal: str = attrs.field(validator=and_(min_len(1), max_len(128)), metadata=doc("Its name"))
     timeout_seconds: float | None = attrs.field(
-        default=3600.0,
-        validator=optional(gt(0.0)),
+        default=3600,
+        validator=_TIMEOUT,
         metadata=doc("For each message; null is no limit"),
     )
     on_timeout: Literal["FAIL", "CONTINUE", "ROUTE"] = attrs.field(
@@ -143,7 +144,7 @@ class SubWorkflow(Processor):
         default=None, metadata=doc("The child's start payload. Default: the message's payload")
     )
     timeout_seconds: float | None = attrs.field(
-        default=300.0, validator=optional(gt(0.0)), metadata=doc("For the child; null is no limit")
+        default=300, validator=_TIMEOUT, metadata=doc("For the child; null is no limit")
     )
     route_by_outcome: bool = attrs.field(
         default=False, metadata=doc("Use the ports `success`, `failure`, `retry` and `escalate`")

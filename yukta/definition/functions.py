@@ -253,11 +253,12 @@ class FunctionNode(Processor):
     def implementation(self) -> Callable[..., Any]:
         return self.function
 
-    def process(self, message: Message, ctx: "Context") -> Any:
-        return self.call(self.read((message.payload,))[0], ctx)
+    @property
+    def takes_only_payload(self) -> bool:
+        return self.signature.takes_payload and self.signature.context_parameter is None
 
-    def call(self, value: Any, ctx: "Context") -> Any:
-        arguments = (value,) if self.signature.takes_payload else ()
+    def process(self, message: Message, ctx: "Context") -> Any:
+        arguments = self.read((message.payload,)) if self.signature.takes_payload else ()
         if (name := self.signature.context_parameter) is None:
             return self.function(*arguments)
         return self.function(*arguments, **{name: ctx})

@@ -39,6 +39,7 @@ class GraphNode:
     ) -> None:
         self.id, self.behaviour, self.policy = node_id, behaviour, policy
         self.type_name, self.role = node_type.type_name, node_type.role
+        self.is_terminal = self.role is Role.TERMINAL
         self.traits = traits = behaviour.traits()
         self.idle_timeout = traits.idle_timeout if idle_timeout is None else idle_timeout or None
         self.concurrency = policy.concurrency or traits.concurrency
@@ -55,7 +56,7 @@ class GraphNode:
         self.index = 0
         self.merges = False
         self.follows_error = False
-        self.default_edges: list[Edge] = []
+        self.plain_edges: list[Edge] = []  # those of `default`, if sending needs no other care
         self.joined_edges: list[Edge] = []  # the outgoing edges that lie on a path to a join
         self.before_join: frozenset[GraphNode] = frozenset()  # of a join: the nodes on its paths
 
@@ -89,4 +90,5 @@ class Graph:
             node.index = index
             node.merges = len(node.in_edges) > 1 and not isinstance(node.behaviour, Joiner)
             node.follows_error = any(edge.port == ERROR_PORT for edge in node.in_edges)
-            node.default_edges = [edge for edge in node.out_edges if edge.takes(DEFAULT_PORT)]
+            edges = [edge for edge in node.out_edges if edge.takes(DEFAULT_PORT)]
+            node.plain_edges = [] if node.follows_error else edges

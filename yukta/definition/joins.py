@@ -38,6 +38,8 @@ def trace_joins(graph: Graph) -> Iterator[tuple[GraphNode, str]]:
                 )
     for node in reversed(graph.nodes):
         node.joined_edges = [edge for edge in node.out_edges if edge in watched]
+        if not set(node.joined_edges) <= set(node.plain_edges):
+            node.plain_edges = []
         for edge in node.joined_edges:
             onward = [last for step in edge.target.joined_edges for last in step.joins]
             ends_here = isinstance(edge.target.behaviour, Joiner)

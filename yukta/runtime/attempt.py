@@ -1,5 +1,6 @@
 """One try at one message: calling the node in the right way, under its clocks."""
 
+import functools
 import inspect
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar, cast
@@ -8,7 +9,7 @@ import trio
 
 from yukta.errors import BadInput
 from yukta.expressions import Interpolated
-from yukta.nodes import Processor
+from yukta.nodes import DEFAULT_PORT
 from yukta.outcomes import Wait
 from yukta.runtime.context import Context
 from yukta.runtime.deliveries import Delivery
@@ -19,7 +20,7 @@ from yukta.runtime.scheduler import Timer
 from yukta.runtime.streams import Stream
 from yukta.runtime.throttle import Throttle
 from yukta.runtime.waits import park
-from yukta.values import Json
+from yukta.values import JSON_TYPES, Json
 
 if TYPE_CHECKING:
     from yukta.runtime.lane import Lane
@@ -28,84 +29,88 @@ Result = TypeVar("Result")
 
 
 class Attempt:
-    cancelled = False
-    stream: Stream | None = None
-    after_thread: Callable[[], None] | None = None
-    thread_running = False
-    _launched = _concluded = _abandoned = _suspended = False
-    _outcome: Any = None
-    _error: BaseException | None = None
-    _scope: trio.CancelScope | None = None
-    _timer: Timer | None = None
-    _throttle: Throttle | None = None
-    _since = 0.0
+    """Making one begins it."""
+
+    __slots__ = (
+        "_abandoned", "_concluded", "_ctx", "_error", "_launched", "_outcome", "_scope", "_since",
+        "_suspended", "_throttle", "_timer", "after_thread", "cancelled", "delivery", "lane",
+        "number", "stream", "thread_running",
+    )  # fmt: skip
 
     def __init__(self, lane: "Lane", delivery: Delivery) -> None:
-        self.lane, self.delivery = lane, delivery
-        self.ctx = ctx = Context(lane.place, self)
-        ctx.message, ctx.wake = lane.message(delivery), delivery.progress.wake
-        if lane.node.policy.counts_attempts:
-            metadata = delivery.envelope.metadata | {"attempt": delivery.progress.attempt}
-            ctx.message = ctx.message.replace(metadata=metadata)
-
-    @property
-    def saved_state(self) -> Json:
-        return self.delivery.progress.state if self.lane.node.style.streams else self.lane.state
-
-    def begin(self) -> None:
-        lane = self.lane
-        lane.attempts[self.delivery.id] = self
+        self.lane, self.delivery, self.number = lane, delivery, delivery.progress.attempt
+        self.cancelled = self.thread_running = False
+        self._launched = self._concluded = self._abandoned = self._suspended = False
+        self.stream: Stream | None = None
+        self.after_thread: Callable[[], None] | None = None
+        self._ctx: Context | None = None
+        self._outcome: Any = None
+        self._error: BaseException | None = None
+        self._scope: trio.CancelScope | None = None
+        self._timer: Timer | None = None
+        self._throttle: Throttle | None = None
+        lane.attempts[delivery.id] = self
         lane.run.work(+1)
         # A wake continues a call that was already let through.
-        if (lane.node.policy.limit or lane.node.policy.rate) and self.ctx.wake is None:
+        if lane.caller.throttled and delivery.progress.wake is None:
             self._throttle = lane.run.runtime.throttle_for(lane.run.plan, lane.node)
             self._throttle.enter(self)
         else:
             self.launch()
 
+    @property
+    def ctx(self) -> Context:
+        if (ctx := self._ctx) is None:
+            lane, delivery = self.lane, self.delivery
+            ctx = self._ctx = Context(lane, self)
+            ctx.message, ctx.wake = lane.message(delivery), delivery.progress.wake
+            if lane.node.policy.counts_attempts:
+                metadata = delivery.envelope.metadata | {"attempt": self.number}
+                ctx.message = ctx.message.replace(metadata=metadata)
+        return ctx
+
+    @property
+    def saved_state(self) -> Json:
+        return self.delivery.progress.state if self.lane.node.style.streams else self.lane.state
+
     def launch(self) -> None:
         self._launched = True
-        node, runtime = self.lane.node, self.lane.run.runtime
-        if (node.traits.pure or node.traits.quick) and not (
-            node.style.awaits or node.style.streams
-        ):
-            runtime.scheduler.soon(self._perform_at_once)
+        if self.lane.caller.at_once:
+            self.lane.run.runtime.scheduler.soon(self._perform_at_once)
         else:
-            runtime.workers.submit(self)
+            self.lane.run.runtime.workers.submit(self)
 
     def _perform_at_once(self) -> None:
         if not self.cancelled:
             try:
-                self._outcome = self.lane.run.context.copy().run(self.process)
+                self._outcome = self.lane.run.context.copy().run(self.lane.caller.call, self)
             except NODE_ERRORS as error:
                 self._error = error
         self.conclude()
 
-    def process(self) -> Any:
-        return cast(Processor, self.lane.node.behaviour).process(self.ctx.message, self.ctx)
-
-    async def perform(self) -> None:
+    async def perform(self, scope: trio.CancelScope) -> None:
+        """Call the node. Cancelling the attempt cancels *scope*, which the caller has entered."""
         if self.cancelled:
             return
-        node, finished = self.lane.node, False
+        lane, style, self._scope = self.lane, self.lane.node.style, scope
         try:
-            with trio.CancelScope() as self._scope:
-                if self.lane.idle_timeout or node.policy.element_timeout_ms:
-                    self.restart_clocks()
-                if node.style.streams:
-                    self.stream = Stream(self)
-                    self._outcome = await self.stream.run()
-                elif node.style.awaits:
-                    self._outcome = await self.process()
-                else:
-                    self._outcome = await self.in_thread(self.process)
-                    if inspect.iscoroutine(self._outcome):  # as from `lambda x: fetch(x)`
-                        self._outcome = await self._outcome
-                finished = True
+            if lane.caller.timed:
+                self.restart_clocks()
+            if style.streams:
+                self.stream = Stream(self)
+                self._outcome = await self.stream.run()
+                return
+            if style.awaits:
+                self._outcome = await lane.caller.call(self)
+            else:
+                self._outcome = await self.in_thread(functools.partial(lane.caller.call, self))
+                if inspect.iscoroutine(self._outcome):  # as from `lambda x: fetch(x)`
+                    self._outcome = await self._outcome
+            self._error = None  # it got there, if only just
         except NODE_ERRORS as error:
             self._error = self._error or error
-        if finished and self.stream is None:
-            self._error = None  # it got there, if only just
+        finally:
+            self._scope = None
 
     async def in_thread(self, function: Callable[[], Result]) -> Result:
         """If cancelled, the thread goes on and keeps the attempt's slot until it returns."""
@@ -179,7 +184,7 @@ class Attempt:
             self._suspended = suspended
             if suspended:
                 self._stop_clocks()
-            else:
+            elif self.lane.caller.timed:
                 self.restart_clocks()
             self.lane.run.work(-1 if suspended else +1)
 
@@ -201,21 +206,22 @@ class Attempt:
             self.lane.run.work(-1)
 
     def conclude(self) -> None:
-        lane, delivery = self.lane, self.delivery
+        lane, delivery, ctx = self.lane, self.delivery, self._ctx
+        if lane.caller.timed:
+            self._stop_clocks()
+            lane.note_activity()
         if self._suspended:
-            self.suspend(False)
-        self._stop_clocks()
+            self._suspended = False
+            lane.run.work(+1)
         self._concluded = True
         del lane.attempts[delivery.id]
-        if lane.idle_timeout:
-            lane.note_activity()
         error = None
         if not self._abandoned:
             if self.stream is not None:
                 self.stream.publish()
             error = self._error or self._accept()
-        if self.ctx._data is not None:
-            self.ctx._data.close(keep=error is None and not self._abandoned)
+        if ctx is not None and ctx._data is not None:
+            ctx._data.close(keep=error is None and not self._abandoned)
         if self._abandoned:
             lane.run.unwound()
         else:
@@ -225,24 +231,27 @@ class Attempt:
             if lane.ended:
                 lane.run.advance()
             else:
-                lane.release(delivery)
-                lane.move_on()
+                lane.move_on(delivery)
         if not self.thread_running:
             self._leave()
 
     def _accept(self) -> BaseException | None:
         """Apply the outcome, or return why it is unfit."""
-        lane, delivery, ctx, outcome = self.lane, self.delivery, self.ctx, self._outcome
+        lane, delivery, outcome, state = self.lane, self.delivery, self._outcome, self.lane.state
         try:
-            state = lane.state
+            if self._ctx is None and type(outcome) in JSON_TYPES:
+                sealed = lane.run.runtime.codec.seal(outcome)
+                lane.complete(delivery, [(DEFAULT_PORT, sealed, delivery.envelope)])
+                return None
+            ctx = self.ctx
             if ctx._state is not None and self.stream is None:
                 state = ctx._sealed(ctx._state, "ctx.state")
             if isinstance(outcome, Wait):
                 park(lane, delivery, outcome, ctx)
             else:
-                if self.stream is None:
-                    delivery.progress.outputs = shape_all(outcome, ctx, delivery.envelope)
-                lane.complete(delivery)
+                lane.complete(
+                    delivery, [] if self.stream else shape_all(outcome, ctx, delivery.envelope)
+                )
         except NODE_ERRORS as error:
             return error
         lane.state = state
@@ -251,6 +260,7 @@ class Attempt:
     def _leave(self) -> None:
         if self._throttle is not None:
             self._throttle.leave()
+        self._ctx = self.stream = self._error = None  # so that no cycle is left for the collector
         self.lane.run.work(-1)
 
 

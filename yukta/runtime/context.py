@@ -107,7 +107,7 @@ class Context:
     @property
     def attempt(self) -> int:
         """Counts from 1."""
-        return self._attempt.delivery.progress.attempt if self._attempt else 1
+        return self._attempt.number if self._attempt else 1
 
     @property
     def idempotency_key(self) -> str:

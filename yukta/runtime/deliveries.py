@@ -1,5 +1,6 @@
 """A delivery is one message waiting at one node. All of a run's unfinished work is such data."""
 
+from collections.abc import Sequence
 from typing import TypeAlias
 
 import msgspec
@@ -22,11 +23,11 @@ class Parked(msgspec.Struct, frozen=True, omit_defaults=True):
     backoff: bool = False
 
 
-class Progress(msgspec.Struct, omit_defaults=True):
+class Progress(msgspec.Struct, gc=False, omit_defaults=True):
     """How far the node has come with a delivery."""
 
     attempt: int = 1
-    outputs: list[Output] = []  # held back until the deliveries before it are done
+    outputs: Sequence[Output] = ()  # held back until the deliveries before it are done
     done: bool = False
     parked: Parked | None = None
     waits: int = 0
@@ -41,7 +42,7 @@ class Progress(msgspec.Struct, omit_defaults=True):
 NOT_BEGUN = Progress()
 
 
-class Delivery(msgspec.Struct, eq=False, array_like=True):
+class Delivery(msgspec.Struct, eq=False, gc=False, array_like=True):
     id: int
     edge: int  # its position among the node's incoming edges
     payload: Json

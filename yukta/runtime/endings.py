@@ -5,31 +5,28 @@ from typing import TYPE_CHECKING
 
 from yukta.definition.graph import GraphNode
 from yukta.journal import Fault
-from yukta.nodes import Role
-from yukta.status import FAILED, Status
+from yukta.status import Status
 
 if TYPE_CHECKING:
     from yukta.runtime.run import Run
 
 
 class Endings:
+    __slots__ = ("_ended_parents", "_run", "fault", "open_terminals", "untold")
+
     def __init__(self, run: "Run") -> None:
         self._run = run
         self.untold: deque[GraphNode] = deque()  # ended, with children that do not know yet
         self._ended_parents: dict[int, int] = {}
-        self._open_terminals = run.plan.terminal_count
+        self.open_terminals = run.plan.terminal_count
         self.fault: Fault | None = None  # the first to reach a terminal
-
-    @property
-    def all_terminals_ended(self) -> bool:
-        return not self._open_terminals
 
     def tell_children(self, node: GraphNode) -> None:
         run, ends, ended_parents = self._run, self._run.record.ends, self._ended_parents
         end = ends[node.index]
-        failed = end.status in FAILED
-        if node.role is Role.TERMINAL:
-            self._open_terminals -= 1
+        failed = end.fault is not None
+        if node.is_terminal:
+            self.open_terminals -= 1
             self.fault = self.fault or end.fault
         for edge in node.out_edges:
             child = edge.target
@@ -55,4 +52,4 @@ class Endings:
 
     def _if_all_parents_failed(self, node: GraphNode) -> Fault | None:
         ends = [self._run.record.ends[edge.source.index] for edge in node.in_edges if edge.source]
-        return ends[-1].fault if ends and all(end.status in FAILED for end in ends) else None
+        return ends[-1].fault if ends and all(end.fault for end in ends) else None

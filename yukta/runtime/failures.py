@@ -81,11 +81,10 @@ def handle_failure(attempt: "Attempt", error: BaseException) -> None:
     if policy.on_error == "FAIL" or _over_budget(lane):
         return run.fail_node(node, error)
     run.tally(node, "failedMessages")
-    if policy.on_error == "ROUTE":
-        progress.outputs.append(_dead_letter(lane, delivery, error, text))
-    fate = "sent to the error port" if policy.on_error == "ROUTE" else "dropped"
+    letters = [_dead_letter(lane, delivery, error, text)] if policy.on_error == "ROUTE" else []
+    fate = "sent to the error port" if letters else "dropped"
     run.log(node, f"A message failed and was {fate}: {text}", "WARN")
-    return lane.complete(delivery)
+    return lane.complete(delivery, letters)
 
 
 def _over_budget(lane: "Lane") -> bool:

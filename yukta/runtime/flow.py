@@ -13,9 +13,10 @@ from msgspec.structs import replace
 from yukta.definition.graph import Edge, GraphNode
 from yukta.errors import BadInput
 from yukta.messages import Envelope, Turns
-from yukta.nodes import ERROR_PORT, Role
+from yukta.nodes import DEFAULT_PORT, ERROR_PORT
 from yukta.runtime.deliveries import Output
-from yukta.values import Json, copy_if_json
+from yukta.runtime.outputs import pick
+from yukta.values import NOT_JSON, Json, copy_if_json
 
 if TYPE_CHECKING:
     from yukta.runtime.lane import Lane
@@ -29,7 +30,7 @@ NODE_ERRORS = (Exception, SystemExit)
 
 def deliver(run: "Run", feeder: "Lane | None") -> None:
     """Move every pending batch on. Inboxes that this fills hold back *feeder*."""
-    pending, frames, stations = run.runtime.pending, run.plan.frames, run.stations
+    pending, frames, stations = run.pending, run.plan.frames, run.stations
     received, began, now = run.record.received, run.record.began, run.runtime.clock.now()
     while pending:
         edge, payloads, envelopes, turns, maker = pending.popleft()
@@ -70,7 +71,8 @@ def convert_prefix(
 
 def seal_batch(run: "Run", maker: GraphNode, values: Sequence[Any]) -> list[Json]:
     """Sealed copies, up to the first value that has no JSON form, which fails its *maker*."""
-    if (sealed := copy_if_json(list(values))) is not None:
+    sealed: list[Json] = copy_if_json(values)
+    if sealed is not NOT_JSON:
         return sealed
     seal = run.runtime.codec.seal
     sealed, error = convert_prefix(lambda some: [seal(value) for value in some], values)
@@ -91,17 +93,18 @@ def send(
     """Queue a node's output. Without *ports*, all of it is on `default`."""
     if not payloads:
         return None
-    if node.role is Role.TERMINAL:
+    if ports is None and (edges := node.plain_edges) and (maker is None or len(edges) == 1):
+        for edge in edges:
+            run.pending.append((edge, payloads, envelopes, turns, maker))
+        return None
+    if node.is_terminal:
         return run.record_results(node, payloads)
-    edges = node.default_edges
-    if ports is None and len(edges) == 1 and not (node.joined_edges or node.follows_error):
-        return run.runtime.pending.append((edges[0], payloads, envelopes, turns, maker))
-    if maker is not None and (sealed := copy_if_json(list(payloads))) is not None:
-        payloads, maker = sealed, None
+    if maker is not None and (sealed := copy_if_json(payloads)) is not NOT_JSON:
+        return send(run, node, sealed, envelopes, turns, ports)
     envelopes = envelopes[: len(payloads)]
     ordinary = [_without_failure(e) for e in envelopes] if node.follows_error else envelopes
     if ports is None:
-        untaken = 0 if edges else len(payloads)
+        untaken = 0 if any(edge.takes(DEFAULT_PORT) for edge in node.out_edges) else len(payloads)
     else:
         taken = {port for port in set(ports) if any(e.takes(port) for e in node.out_edges)}
         untaken = sum(port not in taken for port in ports)
@@ -111,8 +114,8 @@ def send(
         some, theirs = payloads, envelopes if edge.port == ERROR_PORT else ordinary
         if ports is not None:
             chosen = [i for i, port in enumerate(ports) if edge.takes(port)]
-            some, theirs = [some[i] for i in chosen], [theirs[i] for i in chosen]
-        elif edge.port != "default" and not edge.takes("default"):
+            some, theirs = [some[i] for i in chosen], pick(theirs, chosen)
+        elif not edge.takes(DEFAULT_PORT):
             some = theirs = ()
         if edge.joins and len(some) < len(payloads):
             kept = {envelope.lineage for envelope in theirs}
@@ -121,14 +124,17 @@ def send(
         if maker is not None and len(node.out_edges) > 1:
             some = _copies(run, maker, some)
         if some:
-            run.runtime.pending.append((edge, some, theirs, turns, maker))
+            run.pending.append((edge, some, theirs, turns, maker))
     return None
 
 
 def send_outputs(run: "Run", node: GraphNode, outputs: Sequence[Output], turns: Turns) -> None:
-    if outputs:
+    if len(outputs) == 1:
+        port, payload, envelope = outputs[0]
+        send(run, node, (payload,), (envelope,), turns, None if port == DEFAULT_PORT else (port,))
+    elif outputs:
         ports, payloads, envelopes = zip(*outputs, strict=True)
-        routed = ports.count("default") != len(ports)
+        routed = ports.count(DEFAULT_PORT) != len(ports)
         send(run, node, payloads, envelopes, turns, ports if routed else None)
 
 
@@ -145,7 +151,7 @@ def _tell_joins(
 ) -> None:
     for last in edge.joins:
         station = run.stations.get(last.target.index) or run.open_station(last.target)
-        station.miss(last, envelopes, turns, by)
+        station.receive(last, [None] * len(envelopes), envelopes, turns, by.index)
 
 
 def _without_failure(envelope: Envelope) -> Envelope:

@@ -19,12 +19,13 @@ from yukta.definition.functions import FunctionNode
 from yukta.definition.graph import GraphNode
 from yukta.errors import BadInput
 from yukta.messages import Envelope, Message, Turns
-from yukta.nodes import DEFAULT_PORT, Processor
+from yukta.nodes import DEFAULT_PORT, Processor, Role
 from yukta.outcomes import SKIP, Directive, Route, Skip
 from yukta.runtime.context import Context, Place
 from yukta.runtime.deliveries import Output
 from yukta.runtime.flow import NODE_ERRORS, convert_prefix, drop, seal_batch, send, send_outputs
-from yukta.runtime.outputs import checked_port, shape_all
+from yukta.runtime.outputs import checked_port, pick, shape_all
+from yukta.values import are_flat_json
 
 if TYPE_CHECKING:
     from yukta.runtime.run import Run
@@ -39,16 +40,18 @@ def frame_for(node: GraphNode) -> Frame | None:
     behaviour = node.behaviour
     if not isinstance(behaviour, Processor) or node.policy.needs_inbox:
         return None
-    if type(behaviour).process is Processor.process:
+    if type(behaviour).process is Processor.process and node.role is not Role.PROCESSOR:
         return _passing_frame(node)
     if not node.traits.pure or node.style.streams or node.style.awaits:
         return None
-    if isinstance(behaviour, FunctionNode) and behaviour.signature.context_parameter is None:
+    if isinstance(behaviour, FunctionNode) and behaviour.takes_only_payload:
         return _function_frame(node, behaviour)
     return _message_frame(node, behaviour)
 
 
 def _passing_frame(node: GraphNode) -> Frame:
+    """For a trigger or a terminal that does nothing of its own."""
+
     def frame(
         run: "Run",
         payloads: Sequence[Any],
@@ -56,7 +59,8 @@ def _passing_frame(node: GraphNode) -> Frame:
         turns: Turns,
         maker: GraphNode | None,
     ) -> None:
-        if maker is not None:
+        # A result is encoded at once, so it needs checking but no copy.
+        if maker is not None and not (len(payloads) > 8 and are_flat_json(payloads)):
             payloads = seal_batch(run, maker, payloads)
         send(run, node, payloads, envelopes, turns)
 
@@ -98,8 +102,6 @@ def _message_frame(node: GraphNode, behaviour: Processor) -> Frame:
 def _function_frame(node: GraphNode, behaviour: FunctionNode) -> Frame:
     accepts, read = behaviour.signature.accepts, behaviour.read
     function = behaviour.function
-    if not behaviour.signature.takes_payload:
-        function = functools.partial(_call_without_payload, function)
     trusted = {edge.source for edge in node.in_edges if _fits(edge.source, accepts)}
     # A TypedDict or a Protocol is a class too, but refuses isinstance.
     checkable = isinstance(accepts, type) and not (
@@ -123,7 +125,7 @@ def _function_frame(node: GraphNode, behaviour: FunctionNode) -> Frame:
         try:
             for payload in payloads:
                 value = function(payload)
-                if isinstance(value, Directive):
+                if type(value) is not dict and isinstance(value, Directive):
                     directed = True
                 values.append(value)
         except NODE_ERRORS as raised:
@@ -136,10 +138,6 @@ def _function_frame(node: GraphNode, behaviour: FunctionNode) -> Frame:
             run.fail_node(node, error)
 
     return frame
-
-
-def _call_without_payload(function: Callable[[], Any], _: Any) -> Any:
-    return function()
 
 
 def _fits(maker: GraphNode | None, accepts: Any) -> bool:
@@ -155,23 +153,26 @@ def _fits(maker: GraphNode | None, accepts: Any) -> bool:
 def _send_directed(
     run: "Run", node: GraphNode, values: list[Any], envelopes: Sequence[Envelope], turns: Turns
 ) -> None:
-    payloads, kept, ports, dropped = [], [], [], []
-    try:
-        for value, envelope in zip(values, envelopes, strict=False):
-            port = DEFAULT_PORT
-            if isinstance(value, Directive):
-                if isinstance(value, Route):
-                    port, value = checked_port(node, value), value.value
-                if value is SKIP:
-                    dropped.append(envelope)
-                    continue
-                if isinstance(value, Directive):
-                    raise BadInput(f"a pure function cannot return {type(value).__name__} here")
-            payloads.append(value)
-            kept.append(envelope)
-            ports.append(port)
-    except BadInput as error:
-        run.fail_node(node, error)
-    routed = ports.count(DEFAULT_PORT) != len(ports)
-    send(run, node, payloads, kept, turns, ports if routed else None, node)
-    drop(run, node, dropped, turns, node)
+    kept = [index for index, value in enumerate(values) if value is not SKIP]
+    payloads, ports = list(map(values.__getitem__, kept)), None
+    if any(issubclass(kind, Directive) for kind in set(map(type, payloads))):
+        routes, error = convert_prefix(lambda some: [_route(node, v) for v in some], payloads)
+        if error is not None:
+            values = values[: kept[len(routes)]]
+            run.fail_node(node, error)
+        kept = [
+            index for index, route in zip(kept, routes, strict=False) if route.value is not SKIP
+        ]
+        routes = [route for route in routes if route.value is not SKIP]
+        payloads, ports = [route.value for route in routes], [route.port for route in routes]
+    send(run, node, payloads, pick(envelopes, kept), turns, ports, node)
+    if node.joined_edges:
+        drop(run, node, pick(envelopes, sorted(set(range(len(values))) - set(kept))), turns, node)
+
+
+def _route(node: GraphNode, value: Any) -> Route:
+    route = value if isinstance(value, Route) else Route(DEFAULT_PORT, value)
+    checked_port(node, route)
+    if isinstance(route.value, Directive) and route.value is not SKIP:
+        raise BadInput(f"a pure function cannot return {type(route.value).__name__} here")
+    return route

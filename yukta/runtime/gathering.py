@@ -1,16 +1,15 @@
 """The stations of collectors and joins. Their members stay open deliveries until combined."""
 
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import attrs
 
-from yukta.definition.graph import Edge, GraphNode
+from yukta.definition.graph import GraphNode
 from yukta.messages import Envelope, Lineage, Message, Turns
 from yukta.nodes import Collector, Joiner
 from yukta.outcomes import Directive
 from yukta.runtime.context import Context
-from yukta.runtime.deliveries import NOT_BEGUN, Delivery
+from yukta.runtime.deliveries import Delivery
 from yukta.runtime.flow import NODE_ERRORS, drop, send_outputs
 from yukta.runtime.outputs import shape_all
 from yukta.runtime.scheduler import Timer
@@ -23,7 +22,7 @@ if TYPE_CHECKING:
 
 def _emit(station: Station, outcome: Any, like: Message) -> None:
     """Send *outcome* as though the node had been given the message *like*."""
-    ctx = Context(station.place)
+    ctx = Context(station)
     ctx.message = like
     outputs = shape_all(outcome, ctx, like.envelope)
     send_outputs(station.run, station.node, outputs, like.turns)
@@ -38,6 +37,8 @@ class _Batch:
 
 
 class Gathering(Station):
+    __slots__ = ("_batches", "_collector")
+
     def __init__(self, run: "Run", node: GraphNode) -> None:
         super().__init__(run, node)
         assert isinstance(node.behaviour, Collector)
@@ -92,7 +93,7 @@ class Gathering(Station):
         if index not in record.received and self.node in self.run.plan.speak_when_empty:
             now = self.run.runtime.clock.now()
             record.received[index], record.began[index] = 0, now
-            nothing = Message(None, Envelope((index,), None, now, {}, {}), (), self.place)
+            nothing = Message(None, Envelope((index,), None, now, {}, {}), (), self)
             self._emit_new(self._collector.when_empty(), nothing)
         super().end_input()
 
@@ -104,6 +105,8 @@ class Gathering(Station):
 
 
 class Pairing(Station):
+    __slots__ = ("_joiner", "_origins", "_ready", "_width")
+
     def __init__(self, run: "Run", node: GraphNode) -> None:
         super().__init__(run, node)
         assert isinstance(node.behaviour, Joiner)
@@ -114,23 +117,14 @@ class Pairing(Station):
     def take(self, deliveries: list[Delivery]) -> bool:
         for delivery in deliveries:
             origin = delivery.envelope.lineage, delivery.turns
-            parts = self._origins.setdefault(origin, {})
+            if (parts := self._origins.get(origin)) is None:
+                parts = self._origins[origin] = {}
             parts[delivery.edge] = delivery
             if len(parts) == self._width:
                 if not self._ready:
-                    self.run.runtime.ready_stations.append(self)
+                    self.run.ready_stations = (*self.run.ready_stations, self)
                 self._ready.append(origin)
         return False
-
-    def miss(self, edge: Edge, envelopes: Sequence[Envelope], turns: Turns, by: GraphNode) -> None:
-        if not self.ended:
-            first = self.run.count_deliveries(self, len(envelopes))
-            self.take(
-                [
-                    Delivery(id, edge.position, None, envelope, turns, NOT_BEGUN, by.index)
-                    for id, envelope in enumerate(envelopes, first)
-                ]
-            )
 
     def emit_ready(self) -> None:
         # Sorted, so that which path happened to be heard first does not decide the order.
@@ -154,7 +148,7 @@ class Pairing(Station):
             if present or not self.node.before_join.isdisjoint(droppers):
                 metadata: dict[str, Json] = {}
                 for part in present:
-                    metadata |= part.metadata
+                    metadata |= part.envelope.metadata
                 like = first.replace(metadata=metadata) if present else first
                 _emit(self, self._joiner.combine(parts), like)
             else:  # the message never set out for this join

@@ -1,15 +1,17 @@
 """The station of a node that takes its messages one by one: inbox, slots, and ordered output."""
 
-from collections import OrderedDict, deque
+from collections import deque
+from collections.abc import Sequence
 from time import perf_counter
 from typing import TYPE_CHECKING
 
 from yukta.definition.graph import GraphNode
 from yukta.messages import Turns
 from yukta.runtime.attempt import Attempt
+from yukta.runtime.caller import Caller
 from yukta.runtime.deliveries import Delivery, Output, Progress
 from yukta.runtime.flow import drop, send_outputs
-from yukta.runtime.scheduler import SLICE_SECONDS, Timer
+from yukta.runtime.scheduler import SLICE_SECONDS
 from yukta.runtime.station import Station
 from yukta.runtime.waits import abandon_wait
 from yukta.status import Status
@@ -21,26 +23,36 @@ if TYPE_CHECKING:
 INBOX_SIZE, MAX_BATCH = 1000, 256
 
 
-class Lane(Station):
-    state: Json = None  # the node's `ctx.state`
-    slots_used = 0
-    batch_size = 16  # grows while the pure nodes downstream keep within a time slice
-    last_activity = 0.0
-    failure_times: tuple[float, ...] = ()
-    has_waited = False
-    _flush_scheduled = False
+class _Outbox:
+    """Output that waits for more to make a batch with, but never while its lane waits."""
 
-    def __init__(self, run: "Run", node: GraphNode) -> None:
-        super().__init__(run, node)
-        self.idle_timeout = node.idle_timeout
+    __slots__ = ("done", "flush_scheduled", "outputs", "turns")
+
+    def __init__(self) -> None:
+        self.outputs: list[Output] = []
+        self.turns: Turns = ()
+        self.done: list[Delivery] = []  # these stay open until their output has left
+        self.flush_scheduled = False
+
+
+class Lane(Station):
+    __slots__ = (
+        "_outbox", "active", "attempts", "batch_size", "caller", "failure_times", "has_waited",
+        "held_back_by", "idle_timeout", "inbox", "last_activity", "slots_used", "state",
+    )  # fmt: skip
+
+    def __init__(self, run: "Run", node: GraphNode, caller: Caller) -> None:
+        Station.__init__(self, run, node)
+        self.caller, self.idle_timeout = caller, node.idle_timeout
         self.inbox: deque[Delivery] = deque()
-        self.active: OrderedDict[int, Delivery] = OrderedDict()  # begun, and not yet released
+        self.active: dict[int, Delivery] = {}  # begun and not yet released, the oldest first
         self.attempts: dict[int, Attempt] = {}
-        self.timers: dict[int, Timer] = {}
-        self.held_back_by: list[Station] = []
-        self._outbox: list[Output] = []
-        self._outbox_turns: Turns = ()
-        self._released: list[Delivery] = []
+        self.held_back_by: Sequence[Station] = ()
+        self.state: Json = None  # the node's `ctx.state`
+        self.failure_times: Sequence[float] = ()
+        self.slots_used, self.last_activity, self.has_waited = 0, 0.0, False
+        self.batch_size = 16  # grows while the pure nodes downstream keep within a time slice
+        self._outbox: _Outbox | None = None
 
     def take(self, deliveries: list[Delivery]) -> bool:
         self.inbox.extend(deliveries)
@@ -68,12 +80,13 @@ class Lane(Station):
             delivery.progress = Progress()
             self.active[delivery.id] = delivery
             self.slots_used += 1
-            self.attempt(delivery)
-        if self._held_back and len(inbox) <= INBOX_SIZE // 2:
+            Attempt(self, delivery)
+        if self._feeders and len(inbox) <= INBOX_SIZE // 2:
             self.let_feeders_go()
 
-    def attempt(self, delivery: Delivery) -> None:
-        Attempt(self, delivery).begin()
+    def begin(self, delivery: Delivery) -> None:
+        """Attempt a delivery that already has its slot."""
+        Attempt(self, delivery)
 
     def note_activity(self) -> None:
         self.last_activity = self.run.runtime.scheduler.monotonic()
@@ -84,11 +97,11 @@ class Lane(Station):
 
     def hold_back(self, station: Station) -> None:
         if station not in self.held_back_by:
-            self.held_back_by.append(station)
+            self.held_back_by = (*self.held_back_by, station)
             station.hold(self)
 
     def let_go(self, station: Station) -> None:
-        self.held_back_by.remove(station)
+        self.held_back_by = [other for other in self.held_back_by if other is not station]
         if not self.held_back_by:
             self.run.work(+1)  # or the run would look idle until the call
             self.run.runtime.scheduler.soon(self._go_on)
@@ -104,57 +117,77 @@ class Lane(Station):
             if attempt.stream is not None:
                 attempt.stream.resume()
 
-    def complete(self, delivery: Delivery) -> None:
-        delivery.progress.done = True
+    def complete(self, delivery: Delivery, outputs: Sequence[Output]) -> None:
+        progress = delivery.progress
+        progress.outputs = [*progress.outputs, *outputs] if progress.outputs else outputs
+        progress.done = True
         self.slots_used -= 1
 
-    def release(self, delivery: Delivery) -> None:
+    def is_due(self, delivery: Delivery) -> bool:
+        """Whether its output may leave, because no earlier delivery's has to come first."""
+        return not self.node.traits.ordered or next(iter(self.active)) == delivery.id
+
+    def release(self, delivery: Delivery) -> _Outbox:
         """Move to the outbox whatever *delivery*'s progress has made due."""
-        if self.node.traits.ordered and next(iter(self.active)) != delivery.id:
-            return
+        if (outbox := self._outbox) is None:
+            outbox = self._outbox = _Outbox()
+        active = self.active
+        if len(active) > 1 and not self.is_due(delivery):
+            return outbox
         while True:
             progress = delivery.progress
             if progress.outputs:
-                if delivery.turns != self._outbox_turns:
-                    self._send_outbox()
-                    self._outbox_turns = delivery.turns
-                self._outbox += progress.outputs
-                progress.sent = progress.sent or 1
-                progress.outputs = []
+                if delivery.turns != outbox.turns:
+                    self.hand_over()
+                    outbox.turns = delivery.turns
+                outbox.outputs += progress.outputs
+                progress.sent, progress.outputs = progress.sent or 1, ()
             if not progress.done:
-                return
-            del self.active[delivery.id]
-            self._released.append(delivery)
-            if not (self.active and self.node.traits.ordered):
-                return
-            delivery = next(iter(self.active.values()))
+                return outbox
+            del active[delivery.id]
+            outbox.done.append(delivery)
+            if not (active and self.node.traits.ordered):
+                return outbox
+            delivery = next(iter(active.values()))
             attempt = self.attempts.get(delivery.id)
             if attempt is not None and attempt.stream is not None:
                 self.run.runtime.scheduler.soon(attempt.stream.resume)
 
-    def move_on(self) -> None:
+    def move_on(self, delivery: Delivery) -> None:
         """After an attempt: begin the next, and pass output on now or as soon as that one waits."""
-        began_more = bool(self.inbox) and self.slots_used < self.node.concurrency
-        if not began_more or max(len(self._outbox), len(self._released)) >= self.batch_size:
+        progress = delivery.progress
+        if self.open == 1 and self._outbox is None and progress.done and progress.outputs:
+            # A lone message has nothing to be batched with.
+            del self.active[delivery.id]
+            self.retire((delivery,))
+            send_outputs(self.run, self.node, progress.outputs, delivery.turns)
+            if self.input_ended:
+                self.run.end_node(self.node)
+            return self.run.advance(self)
+        outbox = self.release(delivery)
+        if not self.inbox or self.slots_used >= self.node.concurrency:
+            return self.flush()
+        if self.run.pending or max(len(outbox.outputs), len(outbox.done)) >= self.batch_size:
             self.flush()
-        if self.ended:
-            return
-        self.dispatch()
-        if (self._outbox or self._released) and not self._flush_scheduled:
-            self._flush_scheduled = True
-            self.run.work(+1)
-            self.run.runtime.scheduler.soon(self._flush_later)
+        if not self.ended:
+            self.dispatch()
+            if (outbox.outputs or outbox.done) and not outbox.flush_scheduled:
+                outbox.flush_scheduled = True
+                self.run.work(+1)
+                self.run.runtime.scheduler.soon(self._flush_later, outbox)
+        return None
 
-    def _flush_later(self) -> None:
-        self._flush_scheduled = False
+    def _flush_later(self, outbox: _Outbox) -> None:
+        outbox.flush_scheduled = False
         if not self.ended:
             self.flush()
         self.run.work(-1)
 
-    def flush(self) -> None:
-        size = len(self._outbox)
+    def flush(self, already_sent: int = 0) -> None:
+        size = already_sent + (len(self._outbox.outputs) if self._outbox else 0)
         self.hand_over()
-        self.end_if_done()
+        if self.input_ended and not self.open:
+            self.run.end_node(self.node)
         if size < self.batch_size:
             return self.run.advance(self)
         began = perf_counter()
@@ -165,19 +198,15 @@ class Lane(Station):
 
     def hand_over(self) -> None:
         """Queue the outbox for delivery, and retire the deliveries that it came from."""
-        self._send_outbox()
-        if released := self._released:
-            self._released = []
-            self.retire(released)
-            if self.node.joined_edges and not self.node.splits:
-                for delivery in released:
-                    if not delivery.progress.sent:
-                        drop(self.run, self.node, [delivery.envelope], delivery.turns, self.node)
-
-    def _send_outbox(self) -> None:
-        if outbox := self._outbox:
-            self._outbox = []
-            send_outputs(self.run, self.node, outbox, self._outbox_turns)
+        if (outbox := self._outbox) is None:
+            return
+        outputs, done, outbox.outputs, outbox.done = outbox.outputs, outbox.done, [], []
+        self.retire(done)
+        send_outputs(self.run, self.node, outputs, outbox.turns)
+        if self.node.joined_edges and not self.node.splits:
+            for delivery in done:
+                if not delivery.progress.sent:
+                    drop(self.run, self.node, [delivery.envelope], delivery.turns, self.node)
 
     def stop(self) -> None:
         """End the node, after passing on what it has made. Children see a normal end of input."""
@@ -188,11 +217,14 @@ class Lane(Station):
         self.run.advance()
 
     def close(self) -> None:
+        if not self.open:
+            return Station.close(self)
         if not self.run.record.ended:
             self.hand_over()
-        super().close()
+        Station.close(self)
         for attempt in list(self.attempts.values()):
             attempt.abandon()
         for delivery in self.active.values():
             if delivery.progress.parked is not None:
                 abandon_wait(self, delivery)
+        return None

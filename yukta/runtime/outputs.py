@@ -1,5 +1,6 @@
 """From what a node gave back to sealed, masked outputs on known ports."""
 
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from msgspec.structs import replace
@@ -11,6 +12,34 @@ from yukta.nodes import DEFAULT_PORT
 from yukta.outcomes import SKIP, Directive, Many, Route
 from yukta.runtime.context import Context
 from yukta.runtime.deliveries import Output
+
+
+class Minted(Sequence[Envelope]):
+    """The envelopes of a generator's plain items. Most are never read, so none is made early."""
+
+    __slots__ = ("_like", "_positions")
+
+    def __init__(self, like: Envelope, positions: Sequence[int]) -> None:
+        self._like, self._positions = like, positions
+
+    def __len__(self) -> int:
+        return len(self._positions)
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return Minted(self._like, self._positions[index])
+        like = self._like
+        id = (*like.lineage, self._positions[index])
+        return Envelope(id, id, like.created, like.metadata, like.fields, like.secrets)
+
+    def __iter__(self) -> Iterator[Envelope]:
+        return map(self.__getitem__, range(len(self._positions)))
+
+
+def pick(envelopes: Sequence[Envelope], indexes: Iterable[int]) -> Sequence[Envelope]:
+    if isinstance(envelopes, Minted):
+        return Minted(envelopes._like, list(map(envelopes._positions.__getitem__, indexes)))
+    return [envelopes[index] for index in indexes]
 
 
 def checked_port(node: GraphNode, route: Route) -> str:

@@ -4,6 +4,7 @@ from yukta.definition.graph import Graph, GraphNode
 from yukta.journal import NodeOutline, Outline
 from yukta.nodes import Collector, Role
 from yukta.outcomes import SKIP
+from yukta.runtime.caller import Caller
 from yukta.runtime.frames import frame_for
 
 
@@ -12,7 +13,8 @@ class Plan:
         definition, nodes = graph.definition, graph.nodes
         self.graph = graph
         self.frames = [frame_for(node) for node in nodes]
-        self.terminal_count = sum(node.role is Role.TERMINAL for node in nodes)
+        self.callers = [Caller.of(node) for node in nodes]
+        self.terminal_count = sum(node.is_terminal for node in nodes)
         own_timeout = definition.timeout_seconds
         self.timeout = default_timeout if own_timeout is None else own_timeout
         # These have something to say even if no message ever reaches them.

@@ -2,19 +2,20 @@
 
 import contextvars
 import logging
-from collections.abc import Callable, Sequence, Set
+from collections import deque
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 import trio
 
 from yukta.definition.graph import GraphNode
 from yukta.errors import AbortRun
-from yukta.journal import Chunk, Fault, Feed, NodeEnd, RunRecord
+from yukta.journal import Chunk, Fault, Feed, NodeEnd, RunFile
 from yukta.messages import Envelope
-from yukta.nodes import Collector, Joiner
+from yukta.nodes import Collector
 from yukta.runtime.endings import Endings
 from yukta.runtime.failures import describe, storable
-from yukta.runtime.flow import deliver
+from yukta.runtime.flow import Batch, deliver
 from yukta.runtime.gathering import Gathering, Pairing
 from yukta.runtime.lane import Lane
 from yukta.runtime.plan import Plan
@@ -27,38 +28,44 @@ if TYPE_CHECKING:
     from yukta.runtime.runtime import Runtime
 
 _MAX_LINE_CHARS = 65_536
+_SUCCESS = Status.SUCCESS  # an enum's attributes are slow to read
 _NOTHING: dict[str, Json] = {}
 _node_log = logging.getLogger("yukta.nodes")
 _node_log.addHandler(logging.NullHandler())
 
 
 class Run:
-    # Class-level defaults: most runs never touch these.
-    open = 0  # deliveries that are not done
-    working = 0  # attempts and backoffs; at zero the run only waits
-    unwinding = 0  # abandoned attempts and cancelled children that are still cleaning up
-    over = False  # final, and cleaned up
-    draining = False
-    children: Set["Run"] = frozenset()
-    _last_delivery = 0
-    _endings: Endings | None = None
-    _causes: dict[str | None, BaseException | None] | None = None
-    _abort: Fault | None = None
-    _changed: trio.Event | None = None
-    _over_event: trio.Event | None = None
-    _when_over: Sequence[Callable[[], None]] = ()
-    _deadline: Timer | None = None
-    _drain_timer: Timer | None = None
-    _worked = _working_since = 0.0
+    __slots__ = (
+        "_abort", "_causes", "_changed", "_deadline", "_drain_timer", "_endings", "_over_event",
+        "_when_over", "_worked", "_working_since", "children", "context", "file", "last_delivery",
+        "open", "over", "pending", "plan", "ready_stations", "record", "runtime", "stations",
+        "unwinding", "working",
+    )  # fmt: skip
 
-    def __init__(self, runtime: "Runtime", plan: Plan, record: RunRecord) -> None:
-        self.runtime, self.plan, self.record = runtime, plan, record
-        self.file = runtime.store.create_run(record)
-        self.stations: dict[int, Station] = {}
+    def __init__(self, runtime: "Runtime", plan: Plan, file: RunFile) -> None:
+        self.runtime, self.plan, self.file, self.record = runtime, plan, file, file.record
+        self.pending: deque[Batch] = deque()
+        self.ready_stations: Sequence[Station] = ()
         self.context = contextvars.copy_context()
+        self.stations: dict[int, Station] = {}
+        self.children: Sequence[Run] = ()
+        self.last_delivery = 0
+        self.open = 0  # deliveries that are not done
+        self.working = 0  # attempts and backoffs; at zero the run only waits
+        self.unwinding = 0  # abandoned attempts and cancelled children that are still cleaning up
+        self.over = False  # final, and cleaned up
+        self._endings: Endings | None = None
+        self._causes: dict[str | None, BaseException | None] | None = None
+        self._abort: Fault | None = None
+        self._changed: trio.Event | None = None
+        self._over_event: trio.Event | None = None
+        self._when_over: Sequence[Callable[[], None]] = ()
+        self._deadline: Timer | None = None
+        self._drain_timer: Timer | None = None
+        self._worked = self._working_since = 0.0
 
     def start(self) -> None:
-        record, pending = self.record, self.runtime.pending
+        record, pending = self.record, self.pending
         for edge in self.plan.graph.entries:
             lineage = (edge.target.index,)
             envelope = Envelope(lineage, lineage, record.started, _NOTHING, _NOTHING)
@@ -67,31 +74,29 @@ class Run:
 
     def advance(self, feeder: Lane | None = None) -> None:
         """Do all that follows, without waiting, from what has just happened."""
-        runtime = self.runtime
-        pending, ready = runtime.pending, runtime.ready_stations
+        record, pending = self.record, self.pending
         try:
-            while self.record.ended is None:
+            while record.ended is None:
                 if pending:
                     deliver(self, feeder)
-                elif ready:
-                    ready.popleft().emit_ready()
+                elif self.ready_stations:
+                    station, *self.ready_stations = self.ready_stations
+                    station.emit_ready()
                 elif (endings := self._endings) is None:
                     # With nothing held and nothing failed, every node's end is known already.
                     if not (self.open or self.plan.speak_when_empty):
-                        return self.finish(Status.SUCCESS, all_done=True)
+                        return self.finish(_SUCCESS, all_done=True)
                     self._begin_endings()
                 elif endings.untold:
                     endings.tell_children(endings.untold.popleft())
                 elif fault := self._abort or endings.fault:
                     self.finish(Status.FAILURE, fault)
-                elif endings.all_terminals_ended:
-                    self.finish(Status.SUCCESS)
+                elif not endings.open_terminals:
+                    self.finish(_SUCCESS)
                 else:
                     return None
         except BaseException:  # as when Ctrl-C lands in a pure function
             self.finish(Status.CANCELLED)
-            pending.clear()
-            ready.clear()
             raise
         return None
 
@@ -102,19 +107,13 @@ class Run:
         return endings
 
     def open_station(self, node: GraphNode) -> Station:
-        behaviour = node.behaviour
-        kind: type[Station] = Lane
-        if isinstance(behaviour, Collector | Joiner):
-            kind = Gathering if isinstance(behaviour, Collector) else Pairing
-        station = self.stations[node.index] = kind(self, node)
+        station: Station
+        if (caller := self.plan.callers[node.index]) is not None:
+            station = Lane(self, node, caller)
+        else:
+            station = (Gathering if isinstance(node.behaviour, Collector) else Pairing)(self, node)
+        self.stations[node.index] = station
         return station
-
-    def count_deliveries(self, station: Station, count: int) -> int:
-        """Note that *station* opens *count* deliveries, and return the first of their ids."""
-        station.open += count
-        self.open += count
-        self._last_delivery += count
-        return self._last_delivery - count + 1
 
     def end_node(
         self, node: GraphNode, status: Status | None = None, fault: Fault | None = None
@@ -125,7 +124,7 @@ class Run:
             return
         if status is not None and index not in self.stations:
             self.stations[index] = Station(self, node)  # so that its frame runs no more
-        status = status or (Status.SUCCESS if index in record.received else Status.SKIPPED)
+        status = status or (_SUCCESS if index in record.received else Status.SKIPPED)
         record.ends[index] = NodeEnd(status, self.runtime.clock.now(), fault)
         if (station := self.stations.get(index)) is not None:
             station.close()
@@ -134,7 +133,7 @@ class Run:
     def fail_node(
         self, node: GraphNode, error: BaseException, status: Status = Status.FAILURE
     ) -> None:
-        if (end := self.record.ends.get(node.index)) is not None and end.fault is not None:
+        if node.index in self.record.ends:
             return
         fault, cause = describe(node.id, error, self.runtime.secrets.mask)
         self._causes = {**(self._causes or {}), node.id: cause}
@@ -145,7 +144,8 @@ class Run:
 
     def work(self, change: int) -> None:
         """Count work that begins or ends. The run's deadline counts only time with work."""
-        before, self.working = self.working, self.working + change
+        before = self.working
+        self.working = before + change
         if before and self.working:
             return
         runtime = self.runtime
@@ -178,8 +178,8 @@ class Run:
     def stop(self, mode: StopMode) -> None:
         if mode is not StopMode.DRAIN or not self.busy:
             return self.finish(Status.STOPPED)
-        if not self.draining:
-            self.draining, self.record.control_state = True, "STOPPING"
+        if self._drain_timer is None:
+            self.record.control_state = "STOPPING"
             timeout = self.runtime.settings.drain_timeout.total_seconds()
             self._drain_timer = self.runtime.scheduler.later(timeout, self.finish, Status.STOPPED)
             for node in self.plan.sources:
@@ -192,7 +192,7 @@ class Run:
         record = self.record
         if record.ended is not None:
             return
-        record.status = Status.STOPPED if self.draining and status is Status.SUCCESS else status
+        record.status = Status.STOPPED if self._drain_timer and status is _SUCCESS else status
         record.ended, record.fault = (now := self.runtime.clock.now()), fault
         if fault is not None and self._causes:
             record.cause = self._causes.get(fault.node_id)
@@ -203,14 +203,15 @@ class Run:
         for station in self.stations.values():
             if not station.ended:
                 station.close()
-        for timer in (self._deadline, self._drain_timer):
-            if timer is not None:
-                timer.cancel()
+        if self._deadline is not None:
+            self._deadline.cancel()
+        if self._drain_timer is not None:
+            self._drain_timer.cancel()
         self.unwound()
 
     def unwound(self) -> None:
         self.unwinding -= 1
-        if self.unwinding or self.record.ended is None:
+        if self.unwinding or self.record.ended is None or self.over:
             return
         self.over = True
         self.stations, self._endings = {}, None
@@ -230,12 +231,14 @@ class Run:
 
     async def wait_over(self) -> None:
         if not self.over:
-            self._over_event = self._over_event or trio.Event()
+            if self._over_event is None:
+                self._over_event = trio.Event()
             await self._over_event.wait()
 
     async def wait_for_news(self) -> None:
         """Return when there is a new result or log line, or the run is over."""
-        self._changed = self._changed or trio.Event()
+        if self._changed is None:
+            self._changed = trio.Event()
         await self._changed.wait()
 
     def _announce(self) -> None:

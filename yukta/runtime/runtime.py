@@ -1,7 +1,6 @@
 """What the runs of one engine share."""
 
 import os
-from collections import deque
 from typing import TYPE_CHECKING
 
 import trio
@@ -14,11 +13,10 @@ from yukta.expressions import Variables
 from yukta.journal import RunRecord, Store
 from yukta.records import nearest
 from yukta.runtime.clock import Clock
-from yukta.runtime.flow import Batch
+from yukta.runtime.deliveries import Delivery
 from yukta.runtime.plan import Plan
 from yukta.runtime.run import Run
-from yukta.runtime.scheduler import Scheduler
-from yukta.runtime.station import Station
+from yukta.runtime.scheduler import Scheduler, Timer
 from yukta.runtime.throttle import Throttle
 from yukta.runtime.workers import Workers
 from yukta.secrets import Secrets
@@ -48,11 +46,9 @@ class Runtime:
         self.approvals = Approvals()
         self.plans: dict[str, dict[str, Plan]] = {}
         self.live: dict[str, Run] = {}
+        self.wait_timers: dict[Delivery, Timer] = {}
         self.data_locks: dict[str, trio.Semaphore] = {}
         self.closing = self.closed = False
-        # Shared, because only one run moves at a time and it leaves both empty.
-        self.pending: deque[Batch] = deque()
-        self.ready_stations: deque[Station] = deque()
         self._throttles: dict[object, Throttle] = {}
         self._working_runs = 0
         self._quieter: trio.Event | None = None
@@ -75,7 +71,7 @@ class Runtime:
         now = self.clock.now()
         id = self.clock.new_id(now)
         record = RunRecord(id, id, plan.outline, payload, now)
-        run = self.live[id] = Run(self, plan, record)
+        run = self.live[id] = Run(self, plan, self.store.create_run(record))
         if parent is not None:
             record.parent_id, record.depth = parent.record.id, parent.record.depth + 1
             run.context = parent.context
@@ -111,5 +107,13 @@ class Runtime:
         self._quieter = None
 
     def cancel_runs(self) -> None:
+        self.closing = True
         for run in list(self.live.values()):
             run.finish(Status.CANCELLED)
+
+    def close(self) -> None:
+        """Give up on whatever is still cleaning up, so that nobody waits for it."""
+        self.closed = True
+        for run in list(self.live.values()):
+            run.unwinding = 1
+            run.unwound()

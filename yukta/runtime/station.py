@@ -16,40 +16,47 @@ if TYPE_CHECKING:
     from yukta.runtime.run import Run
 
 
-class Station:
+class Station(Place):
     """On its own, it stands for a node that has ended and takes nothing more."""
 
-    ended = False
-    input_ended = False
-    open = 0  # deliveries that are not done
-    _deadline: Timer | None = None
-    _held_back: "Sequence[Lane]" = ()
+    __slots__ = ("_deadline", "_feeders", "ended", "input_ended", "open")
 
     def __init__(self, run: "Run", node: GraphNode) -> None:
-        self.run, self.node, self.place = run, node, Place(run, node)
+        self.run, self.node = run, node
+        self.ended = self.input_ended = False
+        self.open = 0  # deliveries that are not done
+        self._feeders: tuple[Lane, ...] = ()  # those that it holds back
+        self._deadline: Timer | None = None
         if node.policy.deadline_ms:
             seconds = node.policy.deadline_ms / 1000
             self._deadline = run.runtime.scheduler.later(seconds, self._miss_deadline, seconds)
 
     def receive(
-        self, edge: Edge, payloads: Sequence[Json], envelopes: Sequence[Envelope], turns: Turns
+        self,
+        edge: Edge,
+        payloads: Sequence[Json],
+        envelopes: Sequence[Envelope],
+        turns: Turns,
+        dropped_by: int | None = None,
     ) -> bool:
         """Take a batch. True asks the feeder to hold back until `let_feeders_go`."""
-        if self.ended or not payloads:
+        if self.ended:
             return False
-        first, position = self.run.count_deliveries(self, len(payloads)), edge.position
-        return self.take(
-            [
-                Delivery(first + offset, position, payload, envelopes[offset], turns, NOT_BEGUN)
-                for offset, payload in enumerate(payloads)
-            ]
-        )
+        run, deliveries, position = self.run, [], edge.position
+        id = run.last_delivery
+        for offset, payload in enumerate(payloads):
+            id += 1
+            envelope = envelopes[offset]
+            deliveries.append(
+                Delivery(id, position, payload, envelope, turns, NOT_BEGUN, dropped_by)
+            )
+        run.last_delivery = id
+        run.open += len(deliveries)
+        self.open += len(deliveries)
+        return self.take(deliveries)
 
     def take(self, deliveries: list[Delivery]) -> bool:
         return False
-
-    def miss(self, edge: Edge, envelopes: Sequence[Envelope], turns: Turns, by: GraphNode) -> None:
-        """Hear that these messages were dropped on their way to *edge*."""
 
     def emit_ready(self) -> None:
         """Called, if `run.ready_stations` lists it, once no batch is pending."""
@@ -61,10 +68,7 @@ class Station:
 
     def end_input(self) -> None:
         self.input_ended = True
-        self.end_if_done()
-
-    def end_if_done(self) -> None:
-        if self.input_ended and not self.open:
+        if not self.open:
             self.run.end_node(self.node)
 
     def close(self) -> None:
@@ -73,21 +77,22 @@ class Station:
         self.run.open -= self.open
         if self._deadline is not None:
             self._deadline.cancel()
-        self.let_feeders_go()
+        if self._feeders:
+            self.let_feeders_go()
 
     def hold(self, feeder: "Lane") -> None:
-        self._held_back = [*self._held_back, feeder]
+        self._feeders = (*self._feeders, feeder)
 
     def let_feeders_go(self) -> None:
-        feeders, self._held_back = self._held_back, ()
+        feeders, self._feeders = self._feeders, ()
         for feeder in feeders:
             feeder.let_go(self)
 
     def message(self, delivery: Delivery) -> Message:
-        return Message(delivery.payload, delivery.envelope, delivery.turns, self.place)
+        return Message(delivery.payload, delivery.envelope, delivery.turns, self)
 
     def messages(self, deliveries: Iterable[Delivery]) -> list[Message]:
-        return [Message(d.payload, d.envelope, d.turns, self.place) for d in deliveries]
+        return [Message(d.payload, d.envelope, d.turns, self) for d in deliveries]
 
     def _miss_deadline(self, seconds: float) -> None:
         self.time_out(f"the node missed its deadline of {seconds:g} s")

@@ -1,25 +1,30 @@
 """Driving a generator node: under back-pressure, and without loss or repeat across attempts."""
 
+import itertools
 import threading
 import zlib
-from collections.abc import AsyncGenerator, Generator
+from collections.abc import AsyncGenerator, Generator, Iterable
 from contextlib import closing
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
 import msgspec
 import trio
+from msgspec.structs import replace
 
 from yukta.errors import BadInput
-from yukta.outcomes import Wait
+from yukta.messages import Message
+from yukta.nodes import DEFAULT_PORT
+from yukta.outcomes import SKIP, Directive, Wait
 from yukta.runtime.deliveries import Output
-from yukta.runtime.outputs import shape
+from yukta.runtime.flow import send
+from yukta.runtime.outputs import Minted, shape
 from yukta.values import Json
 
 if TYPE_CHECKING:
     from yukta.runtime.attempt import Attempt
 
-_THREAD_BUFFER = 256
+_THREAD_BUFFER, _WORTH_A_BATCH = 256, 8
 _DIFFERENT = (
     "the generator ran again and did not repeat the items it had already sent; keep its position"
     " in ctx.state so that it can go on from there"
@@ -34,11 +39,15 @@ class Stream:
     def __init__(self, attempt: "Attempt") -> None:
         self._attempt, self._lane, self._ctx = attempt, attempt.lane, attempt.ctx
         self._scheduler = self._lane.run.runtime.scheduler
+        self._seal = self._lane.run.runtime.codec.seal
         self._progress = progress = attempt.delivery.progress
         self._envelope = attempt.delivery.envelope
         self._salt = self._lane.node.salt(attempt.delivery.turns)
         self._position, self._repeats_end, self._repeats_digest = progress.mark, progress.sent, 0
         self._chunk: list[Output] = []
+        # While every item is a bare payload, only those are kept, and in place of the chunk.
+        self._plain: list[Json] = []
+        self._all_plain = progress.mark == progress.sent
         self._state: Json = None
         self._changed = threading.Condition(threading.Lock())
         self._room: trio.Event | None = None
@@ -48,9 +57,9 @@ class Stream:
     async def run(self) -> Wait | None:
         node = self._lane.node
         if node.style.awaits:
-            await self._drive_async(self._attempt.process())
+            await self._drive_async(self._open())
         elif node.traits.pure or node.traits.quick:
-            await self._drive_on_loop(self._attempt.process())
+            await self._drive_on_loop(self._open())
         else:
             await self._attempt.in_thread(self._drive_in_thread)
         self._over = True
@@ -62,44 +71,78 @@ class Stream:
             self._progress.mark, self._progress.digest = self._progress.sent, 0
         return self._wait
 
+    def _open(self) -> Any:
+        return self._lane.caller.call(self._attempt)
+
     def _take(self, item: Any) -> int:
-        """Add an item to the chunk, and return the chunk's size; -1 if the item is a wait."""
+        """Take an item, and return how many wait to be published; -1 if the item is a wait."""
+        ctx = self._ctx
+        plain = type(item) is dict or not isinstance(item, Directive | Message)
+        if plain and self._all_plain and ctx._mask is None and not ctx._state:
+            self._plain.append(self._seal(item))
+            return len(self._plain)
         if isinstance(item, Wait):
             self._wait = item
             return -1
-        ctx = self._ctx
-        output = shape(item, ctx, self._envelope, (self._salt, self._position))
-        if output is None:
-            return 0
-        self._position += 1
-        if self._position <= self._repeats_end:
-            self._check_repeat(output)
+        if item is SKIP:
             return 0
         state = ctx._state and ctx._sealed(ctx._state, "ctx.state")
-        with self._changed:
-            self._chunk.append(output)
-            self._state = state
+        with self._changed:  # an item and its state are published together
+            if self._all_plain:
+                self._all_plain = False
+                self._chunk += _outputs(*self._mint_plain())
+            output = shape(item, ctx, self._envelope, (self._salt, self._position))
+            if output is not None:
+                self._position += 1
+                if self._position <= self._repeats_end:
+                    self._check_repeat(output)
+                else:
+                    self._chunk.append(output)
+                    self._state = state
             return len(self._chunk)
+
+    def _mint_plain(self) -> tuple[list[Json], Minted]:
+        payloads, first = self._plain[:], self._position
+        del self._plain[: len(payloads)]  # not all of it: a thread may be adding more
+        self._position += len(payloads)
+        lineage, now = (*self._envelope.lineage, self._salt), self._ctx.now()
+        like = replace(self._envelope, lineage=lineage, created=now)
+        return payloads, Minted(like, range(first, self._position))
 
     def _check_repeat(self, output: Output) -> None:
         self._repeats_digest = zlib.crc32(_encode_lines([output[1]]), self._repeats_digest)
         if self._position == self._repeats_end and self._repeats_digest != self._progress.digest:
             raise BadInput(_DIFFERENT)
 
-    def publish(self) -> None:
-        """Make the chunk, and the state that goes with it, the delivery's progress."""
+    def publish(self) -> int:
+        """Make the items taken, and their state, the delivery's progress.
+
+        Returns how many went straight out, past the lane's outbox.
+        """
         with self._changed:
-            chunk, self._chunk, state = self._chunk, [], self._state
+            (payloads, envelopes), state = self._mint_plain(), self._state
+            chunk, self._chunk = self._chunk, []
             self._changed.notify()
-        progress = self._progress
-        progress.outputs += chunk
-        progress.sent += len(chunk)
+        if self._plain:  # a thread added to them meanwhile, and took them for offered
+            self._scheduler.soon(self._offer)
+        lane, delivery, progress = self._lane, self._attempt.delivery, self._progress
+        direct = len(payloads) >= _WORTH_A_BATCH and not progress.outputs and lane.is_due(delivery)
+        if direct:
+            lane.hand_over()
+            send(lane.run, lane.node, payloads, envelopes, delivery.turns)
+        else:
+            chunk += _outputs(payloads, envelopes)
+            payloads, progress.outputs = (
+                [output[1] for output in chunk],
+                [*progress.outputs, *chunk],
+            )
+        progress.sent += len(payloads)
         if state:
             progress.state, progress.mark, progress.digest = state, progress.sent, 0
         else:
-            lines = _encode_lines([output[1] for output in chunk])
-            progress.digest = zlib.crc32(lines, progress.digest)
-        self._lane.release(self._attempt.delivery)
+            progress.digest = zlib.crc32(_encode_lines(payloads), progress.digest)
+        lane.release(delivery)
+        return len(payloads) if direct else 0
 
     def resume(self) -> None:
         """Pass the chunk on if there is room, and let a waiting generator go on."""
@@ -109,9 +152,9 @@ class Stream:
         has_room = lane.has_room_for(attempt.delivery)
         attempt.suspend(not has_room)
         if has_room:
-            attempt.restart_clocks()
-            self.publish()
-            lane.flush()
+            if lane.caller.timed:
+                attempt.restart_clocks()
+            lane.flush(self.publish())
             if self._room is not None:
                 self._room.set()
 
@@ -121,7 +164,7 @@ class Stream:
 
     async def _pass_on(self) -> None:
         self.resume()
-        if self._chunk:
+        if self._chunk or self._plain:
             self._room = trio.Event()
             await self._room.wait()
         elif perf_counter() > self._scheduler.slice_end or self._attempt.cancelled:
@@ -161,12 +204,12 @@ class Stream:
         await _close(generator)
 
     def _offer(self) -> None:
-        if self._chunk:
+        if self._chunk or self._plain:
             self.resume()
 
     def _drive_in_thread(self) -> None:
         attempt = self._attempt
-        with closing(attempt.process()) as generator:
+        with closing(self._open()) as generator:
             for item in generator:
                 if attempt.cancelled or (size := self._take(item)) < 0:
                     break
@@ -174,7 +217,9 @@ class Stream:
                     self._scheduler.call_from_any_thread(self._scheduler.soon, self._offer)
                 if size >= min(_THREAD_BUFFER, 2 * self._lane.batch_size):
                     with self._changed:
-                        self._changed.wait_for(lambda: not self._chunk or attempt.cancelled)
+                        self._changed.wait_for(
+                            lambda: not (self._chunk or self._plain) or attempt.cancelled
+                        )
 
 
 async def _close(generator: AsyncGenerator[Any, None]) -> None:
@@ -182,3 +227,7 @@ async def _close(generator: AsyncGenerator[Any, None]) -> None:
         await generator.aclose()
     except* GeneratorExit:  # wrapped by a nursery inside the generator
         pass
+
+
+def _outputs(payloads: list[Json], envelopes: Minted) -> Iterable[Output]:
+    return zip(itertools.repeat(DEFAULT_PORT), payloads, envelopes, strict=False)

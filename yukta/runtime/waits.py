@@ -49,13 +49,14 @@ def _arm(lane: "Lane", delivery: Delivery, seconds: float | None, child: "Run | 
     run, parked = lane.run, delivery.progress.parked
     assert parked is not None
     if seconds is not None:
-        lane.timers[delivery.id] = run.runtime.scheduler.later(seconds, _expire, lane, delivery)
+        timer = run.runtime.scheduler.later(seconds, _expire, lane, delivery)
+        run.runtime.wait_timers[delivery] = timer
     if parked.backoff:
         run.work(+1)
     elif parked.signal is not None:
         run.runtime.approvals.open(lane, delivery)
     elif child is not None:
-        run.children = {*run.children, child}
+        run.children = (*run.children, child)
         child.when_over(functools.partial(_child_ended, lane, delivery, child))
 
 
@@ -71,7 +72,7 @@ def _start_child(parent: "Run", wait: RunWorkflow, ctx: Context) -> "Run":
 
 def _child_ended(lane: "Lane", delivery: Delivery, child: "Run") -> None:
     run = lane.run
-    run.children = run.children - {child}
+    run.children = [other for other in run.children if other is not child]
     run.work(+1)
 
     def tell_parent() -> None:
@@ -110,7 +111,7 @@ def wake(
     assert parked is not None
     if not parked.backoff:
         progress.wake = Wake(parked.memo, timed_out, answer, child)
-    lane.attempt(delivery)
+    lane.begin(delivery)
     abandon_wait(lane, delivery)
     progress.parked = None
 
@@ -119,7 +120,7 @@ def abandon_wait(lane: "Lane", delivery: Delivery) -> None:
     """Undo what `_arm` did. A child that still runs is cancelled."""
     run, parked = lane.run, delivery.progress.parked
     assert parked is not None
-    if (timer := lane.timers.pop(delivery.id, None)) is not None:
+    if (timer := run.runtime.wait_timers.pop(delivery, None)) is not None:
         timer.cancel()
     if parked.backoff:
         run.work(-1)

@@ -42,26 +42,42 @@ class Workers:
 
     async def _work(self, attempt: "Attempt | None") -> None:
         task, scheduler = trio.lowlevel.current_task(), self._scheduler
+        performed = False
 
         def abort(_: object) -> trio.lowlevel.Abort:
             del self._idle[task]
             return trio.lowlevel.Abort.SUCCEEDED
 
+        # Entering a cancel scope costs as much as a hop, so one serves until it is cancelled.
         while attempt is not None:
-            await attempt.perform()
-            self._free_for = attempt.lane.run
-            attempt.conclude()
-            attempt, self._taken, self._free_for = self._taken, None, None
-            if attempt is not None:
-                if perf_counter() > scheduler.slice_end:
-                    await scheduler.breathe()
-            elif len(self._idle) < _MAX_IDLE:
-                if not self._retiring:
-                    self._retiring = True
-                    scheduler.later(_IDLE_SECONDS, self._retire)
-                self._idle[task] = None
-                await trio.lowlevel.wait_task_rescheduled(abort)
-                attempt = self._woken.pop(task, None)
+            try:
+                with trio.CancelScope() as scope:
+                    while attempt is not None:
+                        if not performed:
+                            performed = True
+                            await attempt.perform(scope)
+                            if attempt.cancelled:
+                                break
+                        self._free_for, performed = attempt.lane.run, False
+                        attempt.conclude()
+                        attempt, self._taken, self._free_for = self._taken, None, None
+                        if attempt is not None:
+                            if perf_counter() > scheduler.slice_end:
+                                await scheduler.breathe()
+                        elif len(self._idle) < _MAX_IDLE:
+                            self._rest(task)
+                            await trio.lowlevel.wait_task_rescheduled(abort)
+                            attempt = self._woken.pop(task, None)
+            except ExceptionGroup:
+                # Errors that a cancelled attempt raised beside its cancellation.
+                if not scope.cancel_called:
+                    raise
+
+    def _rest(self, task: trio.lowlevel.Task) -> None:
+        self._idle[task] = None
+        if not self._retiring:
+            self._retiring = True
+            self._scheduler.later(_IDLE_SECONDS, self._retire)
 
     def _retire(self) -> None:
         self._retiring = False

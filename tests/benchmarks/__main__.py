@@ -1,0 +1,88 @@
+"""Measure Yukta and its peers side by side. Each figure is a median, from fresh processes."""
+
+import argparse
+import functools
+import json
+import os
+import statistics
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+from tests.benchmarks.workloads import WORKLOADS
+
+ROOT = Path(__file__).parents[2]
+PEERS = Path(os.environ.get("PEERS_DIR", ROOT.parent / "shared" / "bench"))
+PEERS_VENV = Path(os.environ.get("PEERS_VENV", ROOT / ".venv-peers"))
+
+# For each of our workloads: the peers to stand beside, each with the ratio to reach, if any.
+COMPARISONS = {
+    "chain10-memory": {"apache-hamilton": 2, "apache-burr": None, "langgraph": None},
+    "chain10-memory, async def": {"apache-hamilton": None},
+    "chain10-memory, plain def": {"langgraph": None},
+    "chain10-memory, MAPPER": {"apache-hamilton": None},
+    "fanout100": {"apache-hamilton": 2, "langgraph": None},
+    "stream": {"python": 0.3, "bytewax": None},
+    "stream, threaded source": {"python": None},
+    "stream, async def": {"python": None},
+}
+
+
+@functools.cache
+def peers_python():
+    """An environment of their own, so that the peers' dependencies never meet ours."""
+    python, ready = PEERS_VENV / "bin" / "python", PEERS_VENV / "ready"
+    requirements = (PEERS / "requirements.txt").read_text()
+    if not ready.exists() or ready.read_text() != requirements:
+        print(f"Installing the peers into {PEERS_VENV} ...", flush=True)
+        venv.create(PEERS_VENV, with_pip=True)
+        install = [python, "-m", "pip", "install", "-q", "-r", PEERS / "requirements.txt"]
+        subprocess.run(install, check=True)
+        ready.write_text(requirements)
+    return python
+
+
+def measure(*command):
+    printed = subprocess.run(command, cwd=ROOT, check=True, stdout=subprocess.PIPE, text=True)
+    return json.loads(printed.stdout.splitlines()[-1])
+
+
+@functools.cache
+def measure_peer(workload, peer, _round):
+    return measure(peers_python(), PEERS / "peers.py", workload, peer)["value"]
+
+
+def compare(name, peers, rounds):
+    """Print one workload's figures, and return how many targets it missed."""
+    ours, theirs = [], {peer: [] for peer in peers}
+    for round in range(rounds):  # by turns, so that a slow minute hits both sides
+        ours.append(measure(sys.executable, "-m", "tests.benchmarks.workloads", name))
+        for peer, values in theirs.items():
+            values.append(measure_peer(name.partition(",")[0], peer, round))
+    value, missed = statistics.median(row["value"] for row in ours), 0
+    print(f"{name:<34}{value:>12,.{0 if value > 100 else 2}f} {ours[0]['unit']}", flush=True)
+    for peer, target in peers.items():
+        other = statistics.median(theirs[peer])
+        met = target is None or value / other >= target
+        verdict = "" if target is None else f"   target {target}x: {'met' if met else 'MISSED'}"
+        print(f"    {peer:<30}{other:>12,.0f}   {value / other:.2f}x{verdict}", flush=True)
+        missed += not met
+    return missed
+
+
+def main():
+    cli = argparse.ArgumentParser(description=__doc__)
+    cli.add_argument("only", nargs="*", help="run the workloads whose names contain one of these")
+    cli.add_argument("--rounds", type=int, default=3)
+    arguments = cli.parse_args()
+    has_peers = (PEERS / "peers.py").exists()
+    if not has_peers:
+        print(f"Skipping the peers: there is no peers.py in {PEERS} (set PEERS_DIR).")
+    names = [name for name in WORKLOADS if any(part in name for part in arguments.only or [""])]
+    peers = COMPARISONS if has_peers else {}
+    missed = sum(compare(name, peers.get(name, {}), arguments.rounds) for name in names)
+    sys.exit(f"{missed} targets missed" if missed else 0)
+
+
+main()
