@@ -41,6 +41,12 @@ async def test_a_secret_shows_only_as_its_name(engine, caplog):
     assert "hunter2" not in f"{shown} {caplog.text}"
 
 
+async def test_each_line_of_a_secret_is_masked(engine, monkeypatch):
+    monkeypatch.setenv("YUKTA_SECRET_PEM", "{\n  abc\n}\n")
+    flow = using(lambda _, ctx: ctx.secret("pem").splitlines())
+    assert await results(engine, flow) == [["{", "  decrypted:pem", "}"]]
+
+
 async def test_a_sessions_own_secret_comes_first_and_is_out_of_others_reach(engine, monkeypatch):
     monkeypatch.setenv("YUKTA_SECRET_S_TEST__DB_PASS", "abc")
     flow = using(lambda name, ctx: len(ctx.secret(name)))

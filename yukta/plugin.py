@@ -18,6 +18,7 @@ from yukta.outcomes import (
     Wait,
     Wake,
 )
+from yukta.records import nearest
 from yukta.runtime.context import Context
 from yukta.runtime.session_data import SessionData
 from yukta.settings import SettingGroups, setting
@@ -56,5 +57,6 @@ __all__ = [
     "doc",
     "hookimpl",
     "iso_time",
+    "nearest",
     "setting",
 ]

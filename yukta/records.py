@@ -86,8 +86,10 @@ def _problems(error: BaseException, path: str) -> Iterator[Problem]:
         for cause, note in error.group_exceptions()[0]:
             yield from _problems(cause, f"{path}[{note.index}]")
     else:
-        # attrs' validators put their sentence first, and begin it with the Python name.
-        yield Problem(re.sub(r"^'\w+' (?=must)", "", str((*error.args, error)[0])), path)
+        # attrs' validators begin with the Python name, and some add the field to their arguments.
+        has_field = any(isinstance(argument, attrs.Attribute) for argument in error.args)
+        text = str(error.args[0] if has_field else error)
+        yield Problem(re.sub(r"^'\w+' (?=must)", "", text), path)
 
 
 def _record_hook(cls: type, converter: cattrs.Converter) -> Callable[[Json, Any], Any]:

@@ -10,7 +10,6 @@ from yukta.errors import BadInput
 from yukta.values import Json
 
 PREFIX = "decrypted:"
-_SHORTEST_MASKED_LINE = 8
 
 
 class Mask:
@@ -26,11 +25,12 @@ class Mask:
         known = self._search[1] if self._search else {}
         if not value or value in known:
             return
-        lines = [line for line in value.splitlines() if len(line) >= _SHORTEST_MASKED_LINE]
+        # Programs print line by line. A line such as `}` gives nothing away, and is everywhere.
+        lines = [line.strip() for line in value.splitlines() if re.search(r"\w\W*\w", line)]
         spellings = (value, quote(value, safe=""), json.dumps(value)[1:-1], repr(value)[1:-1])
         label = PREFIX + name
         # The label maps to itself, so that masking twice changes nothing.
-        labels = known | dict.fromkeys((*spellings, *lines, label), label)
+        labels = known | dict.fromkeys((*spellings, value.strip() or value, *lines, label), label)
         longest_first = sorted(labels, key=len, reverse=True)
         self._search = re.compile("|".join(map(re.escape, longest_first))), labels
 

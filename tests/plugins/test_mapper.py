@@ -109,7 +109,6 @@ async def test_refusals(engine, subject, expected):
     await assert_refused(engine, subject, expected)
 
 
-@pytest.mark.xfail(strict=True, reason="read_record drops the position of a syntax error")
 async def test_a_syntax_error_has_its_position(engine):
     await assert_refused(engine, mapper({"a": "1 +"}), {"mapping[a]": "position 3"})
 

@@ -278,3 +278,9 @@ async def test_in_python_nothing_times_out_unless_asked(engine, autojump_clock, 
     flow = yukta.Workflow("flow", timeout=timeout)
     flow.input.then(long).output()
     assert await (await start(engine, flow)).wait() == status
+
+
+async def test_each_round_of_a_loop_has_its_own_idempotency_key(engine):
+    engine.register(yukta.node(type="KEY")(lambda _, ctx: ctx.idempotency_key))
+    loop = node("loop", "LOOP_STREAM", targetPluginId="KEY", exitCondition="#iterationCount == 3")
+    assert len(set(await results(engine, chain(loop)))) == 3

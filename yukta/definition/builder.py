@@ -88,6 +88,8 @@ class Workflow:
         config = dict(config)
         if ERROR_PORT in wired:
             routing = {"onError": "ROUTE", "deadLetter": "FAILURE"}
+            if isinstance(config.get("engine"), str):
+                raise Invalid(f"{node_id!r} cannot have both `engine` and errors; use `language`")
             config["engine"] = config.get("engine", {}) | routing
         named = [port for port in wired if port != ERROR_PORT]
         if type_name == "PYTHON" and named:

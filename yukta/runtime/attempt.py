@@ -51,8 +51,8 @@ class Attempt:
         self._throttle: Throttle | None = None
         lane.attempts[delivery.id] = self
         lane.run.work(+1)
-        # A wake continues a call that was already let through.
-        if lane.caller.throttled and delivery.progress.wake is None:
+        # Merely passing on the end of a wait is no new call.
+        if lane.caller.throttled and not (lane.caller.at_once and delivery.progress.wake):
             self._throttle = lane.run.runtime.throttle_for(lane.run.plan, lane.node)
             self._throttle.enter(self)
         else:

@@ -61,7 +61,7 @@ class Context:
     Everything here that is not `async` may be used from a threaded function.
     """
 
-    __slots__ = ("_attempt", "_data", "_mask", "_place", "_state", "message", "wake")
+    __slots__ = ("_attempt", "_data", "_mask", "_place", "_rounds", "_state", "message", "wake")
 
     message: Message
     """The message at hand. It is shared: never change its payload or metadata."""
@@ -71,6 +71,7 @@ class Context:
         self._mask: Mask | None = None
         self._state: dict[str, Any] | None = None
         self._data: SessionData | None = None
+        self._rounds: tuple[int, ...] = ()
         self.wake: Wake | None = None
 
     @property
@@ -113,7 +114,9 @@ class Context:
     def idempotency_key(self) -> str:
         """The same for every attempt at this message at this node, and for nothing else."""
         seed, message = self._place.run.record.seed, self.message
-        return stable_uuid(seed, self.node_id, message.envelope.lineage, message.turns)
+        return stable_uuid(
+            seed, self.node_id, message.envelope.lineage, message.turns, self._rounds
+        )
 
     @property
     def cancelled(self) -> bool:
@@ -201,19 +204,23 @@ class Context:
         return await read_results(runtime, file, None, None)
 
     async def call(
-        self, node: Node, message: Message, wake: Wake | None = None
+        self, node: Node, message: Message, wake: Wake | None = None, round: int = 0
     ) -> tuple[list[Route], Wait | None]:
         """Run a node from `Site.processor`: its output as routed messages, and its wait if any.
 
         To honour the wait, return it, and call again with the same message and the wake.
+        Each *round* has its own idempotency key.
         """
         assert isinstance(node, Processor)
-        outer = self.message, self.wake
-        self.message, self.wake = message, wake
+        outer, state = (self.message, self.wake, self._rounds), self._state
+        self.message, self.wake, self._rounds = message, wake, (*self._rounds, round)
+        if streams := Style.of(node.implementation()).streams:
+            self._state = {}  # a generator's cursor belongs to one input
         try:
             outcomes = await self._outcomes_of(node, message)
         finally:
-            self.message, self.wake = outer
+            self.message, self.wake, self._rounds = outer
+            self._state = state if streams else self._state
         wait = outcomes.pop() if outcomes and isinstance(outcomes[-1], Wait) else None
         routes = []
         for outcome in outcomes:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from yukta.errors import AbortRun, RetryAfter
+from yukta.errors import AbortRun, NodeError, RetryAfter
 from yukta.journal import Fault
 from yukta.messages import iso_time
 from yukta.nodes import ERROR_PORT
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from yukta.runtime.lane import Lane
 
 _MAX_ERROR_CHARS = 8000
+_OWN_PACKAGES = ("yukta", "yukta_plugins")
 _RUNTIME_FOLDER = str(Path(__file__).parent)
 
 
@@ -54,7 +55,15 @@ def describe(node_id: str, error: BaseException, mask: Mask) -> tuple[Fault, Bas
     own_frames = [frame for frame in report.stack if not frame.filename.startswith(_RUNTIME_FOLDER)]
     report.stack = traceback.StackSummary.from_list(own_frames)
     text = "".join(report.format())
-    fault = Fault(node_id, error_text(error, mask), storable(text, mask, 8 * _MAX_ERROR_CHARS))
+    modules = (
+        frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_tb(error.__traceback__)
+    )
+    # The text of the engine's own errors says it all, and their frames would only bury it.
+    self_explaining = isinstance(error, NodeError | TimeoutError) and all(
+        module.partition(".")[0] in _OWN_PACKAGES for module in modules
+    )
+    frames = None if self_explaining else storable(text, mask, 8 * _MAX_ERROR_CHARS)
+    fault = Fault(node_id, error_text(error, mask), frames)
     return fault, error if mask.text(text) == text else None
 
 

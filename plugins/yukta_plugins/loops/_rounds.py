@@ -59,7 +59,7 @@ class Rounds:
         sent: list[Route] = []
         pause = self._loop.delay_interval.total_seconds()
         try:
-            sent, wait = await ctx.call(self._loop.target, self._next_input(), wake)
+            sent, wait = await ctx.call(self._loop.target, self._next_input(), wake, at.rounds)
             output = at.round_output = last_on_each_port(at.round_output + sent)
             if wait is not None:
                 at.target_memo = wait.memo

@@ -1,11 +1,9 @@
 """MAPPER's `envelope`: setting the fields that a message carries along."""
 
-import difflib
-
 import msgspec
 
 from yukta.expressions import Interpolated
-from yukta.plugin import BadInput, Context, Json, Site
+from yukta.plugin import BadInput, Context, Json, Site, nearest
 
 TTL = "ttlMs"
 _NUMBERS = ("priority", TTL)
@@ -15,9 +13,8 @@ _KEYS = (*_NUMBERS, "formatIndicator", "replyTo", "correlationId")
 def check_envelope(envelope: dict[str, Interpolated], site: Site) -> None:
     for key, value in envelope.items():
         if key not in _KEYS:
-            close = difflib.get_close_matches(key, _KEYS, n=1)
-            hint = f"did you mean {close[0]!r}?" if close else f"expected {', '.join(_KEYS)}"
-            site.refuse(key, f"unknown key; {hint}")
+            hint = nearest(key, _KEYS) or f"; expected {', '.join(_KEYS)}"
+            site.refuse(key, f"unknown key{hint}")
         elif isinstance(value.value, dict | list):
             site.refuse(key, "expected text or a number")
         elif key in _NUMBERS and value.is_constant and value.value is not None:
