@@ -106,7 +106,7 @@ async def test_metadata_from_copies_the_paths_that_exist(engine):
 async def test_a_failure_names_the_code_and_not_the_data(engine):
     with pytest.raises(yukta.ExecutionFailed, match="'sh' ended with exit code 3") as caught:
         await run(engine, ["sh", "-c", 'echo "$0"; exit 3', "${payload}"], "salaries")
-    assert "salaries" not in caught.value.error + caught.value.traceback
+    assert "salaries" not in f"{caught.value.error} {caught.value.traceback}"
 
 
 @pytest.mark.parametrize(
@@ -175,7 +175,7 @@ async def test_a_program_that_cannot_start_fails_even_under_continue(
     payload = {"nul": "a\0", "word": "salaries"}
     with pytest.raises(yukta.ExecutionFailed, match=error) as caught:
         await run(engine, command, payload, failureMode="CONTINUE", **config)
-    assert "salaries" not in caught.value.error + caught.value.traceback
+    assert "salaries" not in f"{caught.value.error} {caught.value.traceback}"
 
 
 @pytest.mark.parametrize(
