@@ -1,6 +1,38 @@
+import shutil
+
 import pytest
+import trio
 
 import yukta
+
+
+@pytest.fixture(scope="session")
+def empty_database(tmp_path_factory):
+    path = tmp_path_factory.mktemp("template") / "empty.db"
+
+    async def create():
+        async with yukta.open_engine(path):
+            pass
+
+    trio.run(create)
+    return path
+
+
+@pytest.fixture
+def database(empty_database, tmp_path):
+    """The path of a new SQLite store."""
+    return shutil.copy(empty_database, tmp_path / "yukta.db")
+
+
+@pytest.fixture(params=["memory", "sqlite"])
+def each_store(request):
+    return ":memory:" if request.param == "memory" else request.getfixturevalue("database")
+
+
+@pytest.fixture
+def store():
+    """Override this with `each_store` to run a folder's tests on both stores."""
+    return ":memory:"
 
 
 @pytest.fixture
@@ -10,6 +42,7 @@ def settings():
 
 
 @pytest.fixture
-async def engine(settings):
-    async with yukta.open_engine(":memory:", settings=settings) as engine:
+async def engine(store, settings):
+    quick = {"yukta.execution-log.fsync": False}
+    async with yukta.open_engine(store, settings=quick | settings) as engine:
         yield engine

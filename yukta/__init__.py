@@ -1,7 +1,9 @@
 """Yukta: an embeddable workflow engine. Plugins also import `yukta.plugin`."""
 
+from yukta.control.schedules import Schedule
 from yukta.definition.builder import Step, Workflow, join, merge
 from yukta.definition.functions import node
+from yukta.definition.versions import Diff, Version
 from yukta.engine import Engine, open_engine
 from yukta.errors import (
     AbortRun,
@@ -34,6 +36,7 @@ __all__ = [
     "BadInput",
     "Conflict",
     "Context",
+    "Diff",
     "Engine",
     "Execution",
     "ExecutionFailed",
@@ -49,6 +52,7 @@ __all__ = [
     "RetryAfter",
     "Route",
     "RunSummary",
+    "Schedule",
     "Session",
     "Settings",
     "Skip",
@@ -56,6 +60,7 @@ __all__ = [
     "Step",
     "StopMode",
     "Unavailable",
+    "Version",
     "Workflow",
     "YuktaError",
     "hookimpl",

@@ -2,36 +2,36 @@
 
 import logging
 import os
-from collections.abc import AsyncIterator, Callable, Iterable, Mapping
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from typing import Any
 
-import attrs
 import trio
 
 from yukta.catalogue import NodeType, describe_type
+from yukta.control import shutdown
+from yukta.control.retention import prune_regularly
 from yukta.definition.builder import Workflow
 from yukta.definition.files import read_json, read_session
-from yukta.definition.records import SessionDefinition, WorkflowDefinition
-from yukta.definition.site import Surroundings
-from yukta.definition.validation import check_workflow
-from yukta.errors import Invalid, NotFound, Problem
+from yukta.definition.records import SessionDefinition
+from yukta.errors import Invalid, Problem
 from yukta.execution import Execution
-from yukta.journal import MemoryStore, Store
+from yukta.journal import MemoryStore, RunQuery, Store
+from yukta.journal.recovery import Recovery
 from yukta.nodes import Node
+from yukta.progress import RunSummary
 from yukta.records import read_record
 from yukta.registry import Registry
 from yukta.runtime.clock import Clock
 from yukta.runtime.plan import Plan
 from yukta.runtime.runtime import Runtime
-from yukta.session import Session
+from yukta.session import Session, as_status, list_runs
 from yukta.settings import EngineSettings, SettingGroups, Settings
+from yukta.status import Status
 from yukta.values import Json
 
-Functions = Mapping[str, Callable[..., Any]]
 SessionSource = str | os.PathLike[str] | Mapping[str, Json]
 
-_CLEAN_UP_SECONDS = 5
 _log = logging.getLogger("yukta")
 
 
@@ -43,12 +43,13 @@ async def open_engine(
     plugins: Iterable[object] = (),
     clock: Callable[[], float] | None = None,
 ) -> AsyncIterator["Engine"]:
-    """Open an engine on *store*, which is `":memory:"` or a location that a plugin knows.
+    """Open an engine on *store*: the path of a SQLite file, or `":memory:"`.
 
-    *plugins* join the installed ones. *clock* replaces `time.time`, for tests.
+    Unfinished runs in the store go on, each as soon as its workflow's code is defined. *plugins*
+    join the installed ones. *clock* replaces `time.time`, for tests.
 
-    Leaving the block gives working runs the shutdown timeout to finish. Leaving it with an
-    exception cancels them at once.
+    Leaving the block gives work in flight the shutdown timeout to finish; leaving it with an
+    exception does not. On a durable store, neither cancels a run.
     """
     if not trio.lowlevel.in_trio_task():
         raise RuntimeError("yukta.open_engine needs trio: call it from a function under trio.run")
@@ -57,26 +58,40 @@ async def open_engine(
     # The keys of a plugin that failed to load are unknown, which must not stop the others.
     groups = raw.read(registry.setting_groups, strict=not registry.failures)
     opened = _find_store(os.fspath(store), registry, groups)
-    failure: BaseException | None = None
-    async with opened.opened(), trio.open_nursery() as nursery:
-        runtime = Runtime(nursery, registry, groups.of(EngineSettings), opened, Clock(clock))
-        try:
-            yield Engine(runtime, registry, groups)
-            await _let_runs_finish(runtime)
-        except trio.Cancelled:
-            raise
-        except BaseException as error:
-            failure = error  # raised outside the nursery, which would wrap it in a group
-        finally:
+    try:
+        async with opened.opened(), trio.open_nursery() as nursery:
+            runtime = Runtime(nursery, registry, groups, opened, Clock(clock))
             try:
-                runtime.cancel_runs()
-                with trio.move_on_after(_CLEAN_UP_SECONDS):
-                    await runtime.wait_until_quiet()
+                yield Engine(runtime, registry, await _take_over(runtime))
+                await shutdown.let_work_finish(runtime)
+            except KeyboardInterrupt:
+                runtime.distrust()
+                raise
             finally:
-                runtime.close()
-                nursery.cancel_scope.cancel()
-    if failure is not None:
-        raise failure
+                try:
+                    await shutdown.close(runtime)
+                finally:
+                    nursery.cancel_scope.cancel()
+    except BaseExceptionGroup as group:
+        # The nursery is our business: the caller gets back the very exception that it raised.
+        if len(group.exceptions) > 1:
+            raise
+        failure = group.exceptions[0]
+    else:
+        return
+    raise failure
+
+
+async def _take_over(runtime: Runtime) -> Recovery:
+    recovery = Recovery(runtime)
+    await runtime.library.load()
+    await runtime.schedules.load()
+    await recovery.load()
+    recovery.resume_ready()
+    runtime.schedules.look()
+    if runtime.store.durable:
+        runtime.spawn(prune_regularly, runtime)
+    return recovery
 
 
 def _find_store(location: str, registry: Registry, settings: SettingGroups) -> Store:
@@ -84,137 +99,126 @@ def _find_store(location: str, registry: Registry, settings: SettingGroups) -> S
         return MemoryStore(settings.of(EngineSettings).retained_runs)
     store: Store | None = registry.hook.yukta_store(location=location, settings=settings)
     if store is None:
-        raise Invalid('no installed plugin offers this kind of store; ":memory:" is built in')
+        failures = "".join(f"; {failure}" for failure in registry.failures)
+        raise Invalid(
+            'no plugin offers this kind of store; give a file path or ":memory:"' + failures
+        )
     return store
-
-
-async def _let_runs_finish(runtime: Runtime) -> None:
-    runtime.closing = True
-    with trio.move_on_after(runtime.settings.shutdown_timeout.total_seconds()):
-        await runtime.wait_until_quiet()
-    if runtime.live:
-        _log.warning("The engine closed with %d unfinished runs in memory", len(runtime.live))
 
 
 class Engine:
     """Made by `open_engine`. Two engines share nothing."""
 
-    def __init__(self, runtime: Runtime, registry: Registry, settings: SettingGroups) -> None:
-        self._runtime, self._registry, self._settings = runtime, registry, settings
-        self._functions: dict[tuple[str, str], Functions] = {}
-        self._saving = trio.Lock()
+    def __init__(self, runtime: Runtime, registry: Registry, recovery: Recovery) -> None:
+        self._runtime, self._registry, self._recovery = runtime, registry, recovery
+        self._library = runtime.library
+
+    @property
+    def durable(self) -> bool:
+        """Whether runs outlast this engine."""
+        return self._runtime.store.durable
 
     async def define(self, session: str, *workflows: Workflow) -> Session:
         """Add or update just these workflows, and bind their functions. Raises `Invalid`."""
         if not all(isinstance(workflow, Workflow) for workflow in workflows):
             raise Invalid("define() takes a session id, then Workflow objects; JSON goes to load()")
-        async with self._saving:
-            stored = await self._runtime.store.read_session(session)
-            before = read_record(SessionDefinition, stored or {"sessionId": session})
-            definitions, functions, problems = _unpack(workflows)
-            plans = self._compile(session, definitions, functions, problems)
-            _refuse_or_warn(problems)
-            self._functions |= {(session, id): bound for id, bound in functions.items()}
-            after = attrs.evolve(before, workflows=before.workflows | definitions)
-            return await self._save(after, self._runtime.plans.get(session, {}) | plans)
+        self._runtime.check_open()
+        read_record(SessionDefinition, {"sessionId": session})
+        plans, problems = self._compile_python(session, workflows)
+        _refuse_or_warn(problems)
+        for workflow in workflows:
+            self._library.bind(session, workflow.id, workflow.functions)
+        self._library.save_workflows(session, plans)
+        return await self._saved(session)
 
     async def load(self, source: SessionSource) -> Session:
         """Replace a whole session by one in the JSON format, from a path or a dict."""
-        async with self._saving:
-            definition, plans, problems = await self._read(source)
-            _refuse_or_warn(problems)
-            return await self._save(definition, plans)
+        definition, plans, problems = await self._compile_json(source)
+        _refuse_or_warn(problems)
+        self._runtime.check_open()
+        self._library.save(definition, plans)
+        return await self._saved(definition.session_id)
+
+    async def _saved(self, session_id: str) -> Session:
+        self._recovery.resume_ready(session_id)
+        self._runtime.schedules.look()
+        await self._runtime.committed()
+        return Session(self._runtime, session_id)
 
     async def validate(self, *sources: SessionSource | Workflow) -> list[Problem]:
         """Every problem and warning that `load` or `define` would find. Nothing is saved."""
         workflows = [source for source in sources if isinstance(source, Workflow)]
-        definitions, functions, problems = _unpack(workflows)
-        self._compile("", definitions, functions, problems)
+        problems = self._compile_python("", workflows)[1]
         for source in sources:
             if not isinstance(source, Workflow):
                 try:
-                    problems += (await self._read(source))[2]
+                    problems += (await self._compile_json(source))[2]
                 except Invalid as error:
                     problems += error.problems
         return problems
 
-    async def _read(
+    def _compile_python(
+        self, session_id: str, workflows: Sequence[Workflow]
+    ) -> tuple[dict[str, Plan], list[Problem]]:
+        plans, problems = {}, []
+        for place, workflow in enumerate(workflows):
+            if any(other.id == workflow.id for other in workflows[:place]):
+                problems.append(Problem("is given twice", workflow=workflow.id))
+            try:
+                plan, found = self._library.compile(
+                    session_id, workflow.definition(), workflow.functions
+                )
+            except Invalid as error:
+                plan, found = None, list(error.problems)
+            problems += found
+            if plan is not None:
+                plans[workflow.id] = plan
+        return plans, problems
+
+    async def _compile_json(
         self, source: SessionSource
     ) -> tuple[SessionDefinition, dict[str, Plan], list[Problem]]:
         data: Json = source
         if isinstance(source, str | os.PathLike):
             data = await trio.to_thread.run_sync(read_json, source)
-        definition, problems = read_session(data, self._runtime.codec)
-        session_id = definition.session_id
-        functions = {id: self._functions.get((session_id, id), {}) for id in definition.workflows}
-        plans = self._compile(session_id, definition.workflows, functions, problems)
+        (definition, problems), plans = read_session(data, self._runtime.codec), {}
+        for id, workflow in definition.workflows.items():
+            plan, found = self._library.compile(definition.session_id, workflow)
+            problems += found
+            if plan is not None:
+                plans[id] = plan
         return definition, plans, problems
 
-    def _compile(
-        self,
-        session_id: str,
-        definitions: Mapping[str, WorkflowDefinition],
-        functions: Mapping[str, Functions],
-        problems: list[Problem],
-    ) -> dict[str, Plan]:
-        plans = {}
-        for id, definition in definitions.items():
-            around = Surroundings(
-                self._registry, self._settings, session_id, definition, functions[id]
-            )
-            graph, found = check_workflow(around)
-            problems += found
-            if graph is not None:
-                plans[id] = Plan(session_id, graph, self._runtime.settings.execution_timeout)
-        return plans
-
-    async def _save(self, definition: SessionDefinition, plans: dict[str, Plan]) -> Session:
-        runtime = self._runtime
-        runtime.check_open()
-        runtime.store.write_session(definition.session_id, definition.to_json())
-        runtime.plans[definition.session_id] = plans
-        await runtime.store.committed()
-        return Session(runtime, definition.session_id)
-
     async def session(self, id: str) -> Session:
-        if await self._runtime.store.read_session(id) is None:
-            raise NotFound(f"Session not found: {id}")
-        return Session(self._runtime, id)
+        return Session(self._runtime, self._library.session(id).session_id)
 
     async def sessions(self) -> list[Session]:
-        return [Session(self._runtime, id) for id in await self._runtime.store.session_ids()]
+        return [Session(self._runtime, id) for id in sorted(self._library.sessions)]
 
     async def execution(self, id: str) -> Execution:
-        if (file := await self._runtime.store.find_run(id)) is None:
-            raise NotFound(f"Execution not found: {id}")
-        return Execution(self._runtime, file)
+        return Execution(self._runtime, await self._runtime.file_of(id))
+
+    async def executions(
+        self, *, status: Status | str | None = None, before: str | None = None, limit: int = 100
+    ) -> list[RunSummary]:
+        """The runs of all sessions, paged like `Session.history`."""
+        return await list_runs(
+            self._runtime, RunQuery(None, None, as_status(status), before, limit)
+        )
 
     def register(self, node_type: type[Node] | Callable[..., Any]) -> None:
-        """Add or replace a node type, for the workflows that are saved from now on."""
+        """Add or replace a node type, for the workflows that are saved or recovered from now on."""
         self._registry.register(node_type)
+        self._library.code_changed()
+        self._recovery.resume_ready()
+        self._runtime.schedules.look()
 
     def unregister(self, type: str) -> None:
         self._registry.unregister(type)
+        self._library.code_changed()
 
     def catalogue(self) -> list[NodeType]:
         return [describe_type(cls) for _, cls in sorted(self._registry.node_types.items())]
-
-
-def _unpack(
-    workflows: Iterable[Workflow],
-) -> tuple[dict[str, WorkflowDefinition], dict[str, Functions], list[Problem]]:
-    definitions: dict[str, WorkflowDefinition] = {}
-    functions: dict[str, Functions] = {}
-    problems: list[Problem] = []
-    for workflow in workflows:
-        if workflow.id in functions:
-            problems.append(Problem("is given twice", workflow=workflow.id))
-        functions[workflow.id] = dict(workflow.functions)
-        try:
-            definitions[workflow.id] = workflow.definition()
-        except Invalid as error:
-            problems += error.problems
-    return definitions, functions, problems
 
 
 def _refuse_or_warn(problems: list[Problem]) -> None:

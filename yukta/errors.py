@@ -1,5 +1,6 @@
 """Every error that Yukta raises on purpose. Callers tell them apart by type, never by text."""
 
+import math
 from collections.abc import Iterable
 
 import attrs
@@ -84,7 +85,9 @@ class RetryAfter(NodeError):
 
     def __init__(self, message: str, seconds: float) -> None:
         super().__init__(message)
-        self.seconds = seconds
+        self.seconds = float(seconds)
+        if not 0 <= self.seconds < math.inf:
+            raise ValueError(f"cannot retry after {seconds} seconds")
 
 
 class AbortRun(NodeError):

@@ -7,8 +7,9 @@ from typing import Any
 import attrs
 import trio
 
+from yukta.control import reruns
 from yukta.control.approvals import approval_id
-from yukta.errors import BadInput, Conflict, ExecutionFailed, Invalid, NotFound
+from yukta.errors import BadInput, Conflict, ExecutionFailed, Invalid, NotFound, Unavailable
 from yukta.journal import Fault, RunFile
 from yukta.nodes import Role
 from yukta.outcomes import Answer
@@ -60,21 +61,36 @@ class Execution:
         return self._file.record.outline.workflow_id
 
     async def wait(self) -> Status:
-        """The final status, once the run has ended and its nodes have cleaned up."""
-        if (run := self._runtime.live.get(self._file.record.id)) is not None:
+        """The final status, once the run has ended, cleaned up, undone its work and been stored.
+
+        Raises `Unavailable` if the engine closes first; the run goes on at the next open.
+        """
+        record = self._file.record
+        if (run := self._runtime.live.get(record.id)) is not None:
             await run.wait_over()
-        return self._file.record.status
+        self._check_ended()
+        return record.status
 
     async def progress(self) -> Progress:
-        await trio.lowlevel.checkpoint()
-        return progress_of(self._file.record)
+        runtime = self._runtime
+        await runtime.scheduler.breathe()
+        if (run := runtime.live.get(self.id)) is None:
+            return progress_of(self._file.record, None)
+        progress = progress_of(run.record, run.held)
+        try:
+            await runtime.committed(patient=False)
+        except Unavailable:  # an end that is not stored may yet be lost
+            return attrs.evolve(progress, status=Status.RUNNING, end_time=None)
+        return progress
 
     async def result(self, node: str | None = None, *, type: Any = None) -> Any:
         """The only result, of the run or of one terminal. Raises `Conflict` if not exactly one."""
         results = await self.results(node, type=type)
         if len(results) != 1:
             found = f"{len(results)} results" if results else "no result"
-            raise Conflict(f"Execution {self.id} has {found}; use results() to get a list")
+            raise Conflict(
+                f"Execution {self.id} has {found}; use results(), or .collect() in the workflow"
+            )
         return results[0]
 
     async def results(
@@ -111,8 +127,23 @@ class Execution:
             raise Invalid(f"the stop modes are {', '.join(StopMode)}; got {mode!r}")
         if (run := self._runtime.live.get(self.id)) is not None:
             run.stop(chosen)
-            if chosen is not StopMode.DRAIN:
-                await run.wait_over()
+            await (self._runtime.committed() if chosen is StopMode.DRAIN else run.wait_over())
+
+    async def restart(self, from_node: str | None = None) -> "Execution":
+        """A new run of the same graph on the same payload, with new idempotency keys.
+
+        With *from_node*, only that node and those after it run, on what the others sent before.
+        This run is cancelled if it is live.
+        """
+        index = None if from_node is None else self._index(from_node)
+        return self._of(await reruns.restart(self._runtime, self.id, index))
+
+    async def recover(self) -> "Execution":
+        """A new run that takes up the unfinished work of this `ABORTED` one."""
+        return self._of(await reruns.recover(self._runtime, self.id))
+
+    def _of(self, run: Run) -> "Execution":
+        return Execution(self._runtime, run.file)
 
     def node(self, node_id: str) -> "ExecutionNode":
         return ExecutionNode(self, self._index(node_id))
@@ -135,12 +166,19 @@ class Execution:
         run = self._runtime.live.get(self.id)
         if run is None or run.record.ended is not None:
             raise Conflict(f"Execution {self.id} has ended {self._file.record.status}")
+        if run.held:
+            raise Unavailable(f"Execution {self.id} is held: {run.held}")
         return run
+
+    def _check_ended(self) -> None:
+        if self._file.record.ended is None:
+            raise Unavailable(f"the engine closed while execution {self.id} was unfinished")
 
     def _raise_unless_succeeded(self) -> None:
         record = self._file.record
         if record.status is Status.SUCCESS:
             return
+        self._check_ended()
         fault = record.fault or Fault(None, "")
         error = ExecutionFailed(
             record.id,
@@ -169,7 +207,15 @@ class ExecutionNode:
         run = self._execution._live()
         answer = _answer(run.runtime, decision, data, by)
         run.runtime.approvals.signal(run, run.plan.graph.nodes[self._index], name, answer)
-        await run.runtime.store.committed()
+        await run.runtime.committed()
+
+    async def retry(self) -> Execution:
+        """A new run that redoes only what had not succeeded, after this node failed or timed out.
+
+        It keeps the idempotency keys, and begins with the results so far.
+        """
+        execution = self._execution
+        return execution._of(await reruns.retry(execution._runtime, execution.id, self._index))
 
 
 @attrs.frozen
@@ -183,6 +229,7 @@ class Approval:
     node_id: str
     name: str
     since: datetime
+    expires: datetime | None
     decisions: tuple[str, ...] | None
     """What it takes besides `approve` and `reject`. None is any word."""
     payload: Json = attrs.field(hash=False)
@@ -200,6 +247,7 @@ class Approval:
             lane.node.id,
             parked.signal,
             datetime.fromtimestamp(parked.since, UTC),
+            None if parked.until is None else datetime.fromtimestamp(parked.until, UTC),
             None if decisions is None else tuple(decisions),
             copy_json(delivery.payload),
         )
@@ -207,4 +255,4 @@ class Approval:
     async def answer(self, decision: str, data: Any = None, *, by: str | None = None) -> None:
         """Of any number of answers one wins, and the others raise `Conflict`."""
         self._runtime.approvals.answer(self.id, _answer(self._runtime, decision, data, by))
-        await self._runtime.store.committed()
+        await self._runtime.committed()

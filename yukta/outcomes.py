@@ -89,6 +89,7 @@ class ChildEnd(msgspec.Struct, frozen=True):
     status: str
     error: str | None = None
     reports: list[dict[str, Json]] = []
+    traceback: str | None = None
 
 
 class Wake(msgspec.Struct, frozen=True):

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import attrs
 
-from yukta.journal import NodeEnd, RunRecord
+from yukta.journal import NodeEnd, RunRecord, RunRow
 from yukta.nodes import Role
 from yukta.status import FAILED, Status
 from yukta.values import Json, copy_json
@@ -26,6 +26,7 @@ class RunSummary:
     execution_id: str
     session_id: str
     workflow_id: str
+    parent_execution_id: str | None
     status: Status
     start_time: datetime
     end_time: datetime | None
@@ -35,7 +36,10 @@ class RunSummary:
 class Progress(RunSummary):
     control_state: str | None
     definition_version: str
-    parent_execution_id: str | None
+    restart_of: str | None
+    continued_as: str | None
+    held: str | None
+    """Why a recovered run has not resumed, such as code that is missing."""
     nodes: dict[str, NodeProgress]
     """By id, in topological order."""
 
@@ -44,19 +48,20 @@ def _time(seconds: float | None) -> datetime | None:
     return None if seconds is None else datetime.fromtimestamp(seconds, UTC)
 
 
-def summary_of(record: RunRecord) -> RunSummary:
-    outline, started = record.outline, datetime.fromtimestamp(record.started, UTC)
-    ids = record.id, outline.session_id, outline.workflow_id
-    return RunSummary(*ids, record.status, started, _time(record.ended))
+def summary_of(row: RunRow) -> RunSummary:
+    ids = row.id, row.session_id, row.workflow_id, row.parent_id
+    return RunSummary(*ids, row.status, datetime.fromtimestamp(row.started, UTC), _time(row.ended))
 
 
-def progress_of(record: RunRecord) -> Progress:
+def progress_of(record: RunRecord, held: str | None) -> Progress:
     nodes = (_node_progress(record, index) for index in range(len(record.outline.nodes)))
     return Progress(
-        **attrs.asdict(summary_of(record), recurse=False),
+        **attrs.asdict(summary_of(record.row()), recurse=False),
         control_state=record.control_state,
         definition_version=record.outline.hash,
-        parent_execution_id=record.parent_id,
+        restart_of=record.restart_of,
+        continued_as=record.continued_as,
+        held=held,
         nodes={node.node_id: node for node in nodes},
     )
 
@@ -83,6 +88,8 @@ def _node_progress(record: RunRecord, index: int) -> NodeProgress:
     metadata: dict[str, Json] = dict(record.tallies.get(index, {}))
     if end and end.fault and end.fault.node_id == node.id:
         metadata["error"] = end.fault.error
+    if index in record.replayed:
+        metadata["replayedFrom"] = record.restart_of
     if node.role is Role.TERMINAL and status in (Status.SUCCESS, Status.SKIPPED):
         metadata |= {"reached": reached, **(copy_json(node.report) if reached else {})}
     times = _time(record.began.get(index)), _time(end.time if end else None)

@@ -18,7 +18,7 @@ import cattrs
 import msgspec
 from cattrs.cols import mapping_structure_factory
 
-from yukta.conversion import expect, refuse_non_lists
+from yukta.conversion import expect, refuse_non_lists, refuse_non_objects
 from yukta.errors import Invalid, Problem
 from yukta.expressions import Expression, Interpolated, Template
 from yukta.values import Json
@@ -191,10 +191,5 @@ def _converter(split_lists: bool) -> cattrs.Converter:
     converter.register_structure_hook_func(_has_origin(Literal), _choice)
     converter.register_structure_hook_factory(attrs.has, _record_hook)
     refuse_non_lists(converter, functools.partial(_as_list, split=split_lists))
-
-    def mapping_hook(annotation: Any) -> Callable[[Json, Any], Any]:
-        structure_items = mapping_structure_factory(annotation, converter)
-        return lambda value, _: structure_items(expect(value, dict), annotation)
-
-    converter.register_structure_hook_factory(_has_origin(dict), mapping_hook)
+    refuse_non_objects(converter, _has_origin(dict), mapping_structure_factory)
     return converter

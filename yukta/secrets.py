@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from urllib.parse import quote
 
 from yukta.errors import BadInput
@@ -59,8 +59,8 @@ def map_text(value: Json, change: Callable[[str], str], descend: Callable[[Json]
 class Secrets:
     """One engine's secrets. `mask` knows every one that has been resolved."""
 
-    def __init__(self, ask_plugins: Callable[..., str | None]) -> None:
-        self._ask_plugins = ask_plugins
+    def __init__(self, ask_plugins: Callable[..., str | None], sessions: Collection[str]) -> None:
+        self._ask_plugins, self._sessions = ask_plugins, sessions
         self.mask = Mask()
 
     def find(self, name: str, session_id: str) -> str:
@@ -71,11 +71,21 @@ class Secrets:
         value = self._ask_plugins(name=name, session_id=session_id)
         if value is None:
             scoped = os.environ.get(f"YUKTA_SECRET_S_{_variable(session_id)}__{variable}")
+            if scoped is not None:
+                self._check_sole_owner(session_id)
             value = os.environ.get(f"YUKTA_SECRET_{variable}") if scoped is None else scoped
         if value is None:
             raise BadInput(f"Secret not found for key: {name} (set YUKTA_SECRET_{variable})")
         self.mask.add(name, value)
         return value
+
+    def _check_sole_owner(self, session_id: str) -> None:
+        for other in list(self._sessions):
+            if other != session_id and _variable(other) == _variable(session_id):
+                raise BadInput(
+                    f"the sessions {session_id!r} and {other!r} would share their secret"
+                    " variables; rename one"
+                )
 
 
 def _variable(name: str) -> str:

@@ -1,52 +1,133 @@
-"""A session: a named group of workflows, with their runs and approvals."""
+"""A session: a named group of workflows, with their runs, approvals, versions and schedules."""
 
 from time import perf_counter
-from typing import Any
+from typing import Any, get_args
 
+import attrs
+import trio
+
+from yukta.control.schedules import Missed, Overlap, Schedule, Stored
+from yukta.control.starting import start_once
 from yukta.definition.builder import Workflow
+from yukta.definition.functions import Seconds, as_seconds
 from yukta.definition.mermaid import to_mermaid
-from yukta.errors import NotFound, Unavailable
+from yukta.definition.versions import MAX_NOTE, Diff, Version, diff
+from yukta.errors import Conflict, Invalid, NotFound
 from yukta.execution import Approval, Execution, sealed_argument
+from yukta.journal import RunQuery
 from yukta.progress import RunSummary, summary_of
+from yukta.runtime.run import Run
 from yukta.runtime.runtime import Runtime
+from yukta.status import Status
 from yukta.values import Json, copy_json
+
+_MAX_PAGE, _SHORTEST_INTERVAL, _FORCE_SECONDS = 1000, 0.001, 30
+
+
+def _id(workflow: str | Workflow) -> str:
+    return workflow if isinstance(workflow, str) else workflow.id
+
+
+async def list_runs(runtime: Runtime, query: RunQuery) -> list[RunSummary]:
+    if not 0 < query.limit <= _MAX_PAGE:
+        raise Invalid(f"limit must be from 1 to {_MAX_PAGE}; page on with before=")
+    await runtime.scheduler.breathe()
+    return [summary_of(row) for row in await runtime.store.list_runs(query)]
+
+
+def as_status(status: Status | str | None) -> Status | None:
+    if status is not None and status.upper() not in Status.__members__:
+        raise Invalid(f"the statuses are {', '.join(Status)}; got {status!r:.80}")
+    return None if status is None else Status[status.upper()]
 
 
 class Session:
     def __init__(self, runtime: Runtime, id: str) -> None:
-        self._runtime, self.id = runtime, id
+        self._runtime, self._library, self.id = runtime, runtime.library, id
 
     def __repr__(self) -> str:
         return f"<Session {self.id!r}>"
 
     @property
     def workflow_ids(self) -> list[str]:
-        return list(self._runtime.plans.get(self.id, ()))
+        return list(self._library.session(self.id).workflows)
 
-    async def start(self, workflow: str | Workflow, payload: Any = None) -> Execution:
-        """Start a run, without waiting for its end. No payload is `{}`."""
+    async def start(
+        self,
+        workflow: str | Workflow,
+        payload: Any = None,
+        *,
+        key: str | None = None,
+        version: str | None = None,
+    ) -> Execution:
+        """Start a run, and return once it is stored. No payload is `{}`.
+
+        While a run that was started with *key* is retained, the same key gives that run, or
+        `Conflict` if the payload differs. *version*, or the payload's `yukta.version`, picks a
+        saved version. If the store cannot take the run, this raises `Unavailable` and none begins.
+        """
         runtime = self._runtime
         if perf_counter() > runtime.scheduler.slice_end:
             await runtime.scheduler.breathe()
-        if runtime.closing:
-            raise Unavailable("the engine is closed or closing, and starts no more runs")
-        plan = runtime.plan_of(self.id, workflow.id if isinstance(workflow, Workflow) else workflow)
+        runtime.check_starting()
         sealed = {} if payload is None else sealed_argument(runtime, payload, "payload")
-        return Execution(runtime, runtime.start(plan, sealed).file)
+        if version is None and type(sealed) is dict:
+            version = sealed.get("yukta.version")
+        if version is None:
+            plan = self._library.plan_of(self.id, _id(workflow))
+        else:
+            saved = self._library.version(self.id, _id(workflow), version)
+            plan = self._library.plan_for(self.id, saved.read())
+        if key is not None:
+            return Execution(runtime, await start_once(runtime, plan, sealed, key))
+        run = runtime.start(plan, sealed)
+        if runtime.committer is not None:
+            await runtime.acknowledge(run)
+        return Execution(runtime, run.file)
 
-    async def run(self, workflow: str | Workflow, payload: Any = None, *, type: Any = None) -> Any:
+    async def run(
+        self,
+        workflow: str | Workflow,
+        payload: Any = None,
+        *,
+        key: str | None = None,
+        version: str | None = None,
+        type: Any = None,
+    ) -> Any:
         """Start a run, and wait for its only result."""
-        return await (await self.start(workflow, payload)).result(type=type)
+        execution = await self.start(workflow, payload, key=key, version=version)
+        return await execution.result(type=type)
+
+    async def find(self, workflow: str | Workflow, key: str) -> Execution:
+        """The run that was started with the idempotency key *key*."""
+        runtime = self._runtime
+        if (id := await runtime.store.find_key(self.id, _id(workflow), key)) is None:
+            raise NotFound(f"No retained run of {_id(workflow)!r} has the key {key!r}")
+        return Execution(runtime, await runtime.file_of(id))
+
+    async def history(
+        self,
+        workflow: str | None = None,
+        *,
+        status: Status | str | None = None,
+        before: str | None = None,
+        limit: int = 100,
+    ) -> list[RunSummary]:
+        """The newest runs first. For the next page, pass the last execution id as *before*."""
+        query = RunQuery(self.id, workflow, as_status(status), before, limit)
+        return await list_runs(self._runtime, query)
 
     async def approvals(self, execution: Execution | str | None = None) -> list[Approval]:
-        """The open approvals, of all runs or of one, the oldest first."""
+        """The open approvals, the oldest first: of all runs, or of one and its children."""
         await self._runtime.scheduler.breathe()
         only = execution.id if isinstance(execution, Execution) else execution
-        return [
+        approvals = [
             Approval.of(lane, delivery)
             for lane, delivery in self._runtime.approvals.waits.values()
-            if lane.run.record.outline.session_id == self.id and only in (None, lane.run.record.id)
+            if lane.run.record.outline.session_id == self.id and _is_within(lane.run, only)
         ]
+        await self._runtime.committed(patient=False)  # an id that is shown must outlast a crash
+        return sorted(approvals, key=lambda approval: approval.since)
 
     async def approval(self, id: str) -> Approval:
         wait = self._runtime.approvals.waits.get(id)
@@ -54,16 +135,125 @@ class Session:
             raise NotFound(f"No open approval has the id {id}")
         return Approval.of(*wait)
 
-    async def history(
-        self, workflow: str | None = None, *, before: str | None = None, limit: int = 100
-    ) -> list[RunSummary]:
-        """The newest runs first. For the next page, pass the last execution id as *before*."""
-        records = await self._runtime.store.list_runs(self.id, workflow, before, limit)
-        return [summary_of(record) for record in records]
+    async def schedule(
+        self,
+        workflow: str | Workflow,
+        *,
+        cron: str | None = None,
+        every: Seconds | None = None,
+        id: str | None = None,
+        payload: Any = None,
+        zone: str = "UTC",
+        missed: Missed = "latest",
+        overlap: Overlap = "skip",
+    ) -> Schedule:
+        """Start one run for each tick. It adds or updates by *id*, so call it at every boot.
+
+        *missed* says which of the ticks that passed while no engine ran are made up. *overlap*
+        says what a tick does while the schedule's previous run is unfinished.
+        """
+        runtime, workflow_id = self._runtime, _id(workflow)
+        runtime.check_starting()
+        self._library.workflow(self.id, workflow_id)
+        if (cron is None) == (every is None):
+            raise Invalid("a schedule needs exactly one of cron= and every=")
+        seconds = None if every is None else as_seconds(every)
+        if seconds is not None and not _SHORTEST_INTERVAL <= seconds < 1e10:
+            raise Invalid(f"every={every} is no usable interval; the shortest is a millisecond")
+        for name, value, kind in (("missed", missed, Missed), ("overlap", overlap, Overlap)):
+            if value not in get_args(kind):
+                raise Invalid(f"{name} is one of {', '.join(get_args(kind))}; got {value!r}")
+        sealed = {} if payload is None else sealed_argument(runtime, payload, "payload")
+        stored = Stored(workflow_id, cron, seconds, zone, missed, overlap, sealed)
+        try:
+            schedule = runtime.schedules.put(self.id, id or workflow_id, stored)
+        except ValueError as error:
+            raise Invalid(f"cannot schedule {cron!r}: {error}") from None
+        await runtime.committed()
+        return schedule
+
+    async def unschedule(self, id: str) -> None:
+        self._runtime.check_open()
+        self._runtime.schedules.remove(self.id, id)
+        await self._runtime.committed()
+
+    async def schedules(self) -> list[Schedule]:
+        return self._runtime.schedules.of_session(self.id)
+
+    async def versions(self, workflow: str) -> list[Version]:
+        """The newest 20 saves that changed the workflow, the newest first."""
+        return [version.shown() for version in self._library.versions(self.id, workflow)]
+
+    async def diff(self, workflow: str, older: str, newer: str | None = None) -> Diff:
+        """What changed between two versions, or between one and the current definition."""
+        library = self._library
+        newer = newer or library.versions(self.id, workflow)[0].id
+        return diff(*(library.version(self.id, workflow, id).read() for id in (older, newer)))
+
+    async def note(self, workflow: str, version: str, text: str | None) -> None:
+        """Put a note on a version. Blank text clears it."""
+        if len(note := sealed_argument(self._runtime, (text or "").strip(), "note")) > MAX_NOTE:
+            raise Invalid(f"a note has at most {MAX_NOTE} characters")
+        self._runtime.check_open()
+        self._library.note(self.id, workflow, version, note or None)
+        await self._runtime.committed()
+
+    async def rollback(self, workflow: str, version: str) -> Version:
+        """Save an old version as the newest. Live runs keep their own graphs."""
+        self._runtime.check_open()
+        old = self._library.version(self.id, workflow, version).read()
+        self._library.save_workflows(self.id, {workflow: self._library.plan_for(self.id, old)})
+        newest = self._library.versions(self.id, workflow)[0].shown()
+        await self._runtime.committed()
+        return newest
+
+    async def delete_workflow(self, workflow: str, *, force: bool = False) -> None:
+        """Remove a workflow with its versions and schedules. Its runs' history stays.
+
+        Unfinished runs raise `Conflict`, unless *force* cancels them.
+        """
+        self._library.workflow(self.id, workflow)
+        await self._end_runs(workflow, force)
+        session = self._library.session(self.id)
+        kept = {id: each for id, each in session.workflows.items() if id != workflow}
+        self._library.save(attrs.evolve(session, workflows=kept), {})
+        self._runtime.schedules.look()
+        await self._runtime.committed()
+
+    async def delete(self, *, force: bool = False) -> None:
+        """Remove the session: all its workflows, as by `delete_workflow`, and its stored values."""
+        self._library.session(self.id)
+        await self._end_runs(None, force)
+        self._library.delete_session(self.id)
+        self._runtime.schedules.look()
+        await self._runtime.committed()
+
+    async def _end_runs(self, workflow: str | None, force: bool) -> None:
+        def unfinished() -> list[Run]:
+            runs = ((run, run.record.outline) for run in self._runtime.live.values())
+            ours = ((run, outline) for run, outline in runs if outline.session_id == self.id)
+            return [run for run, outline in ours if workflow in (None, outline.workflow_id)]
+
+        self._runtime.check_open()
+        with trio.move_on_after(_FORCE_SECONDS):
+            while force and (runs := unfinished()):
+                for run in runs:
+                    run.finish(Status.CANCELLED)
+                for run in runs:
+                    await run.wait_over()
+        if runs := unfinished():
+            ids = ", ".join(run.record.id for run in runs[:20])
+            raise Conflict(f"{len(runs)} runs are unfinished ({ids}); force=True cancels them")
 
     async def to_json(self) -> Json:
         """The session in the form that `Engine.load` takes."""
-        return copy_json(await self._runtime.store.read_session(self.id))
+        return copy_json(self._library.session(self.id).to_json())
 
     def to_mermaid(self, workflow: str) -> str:
-        return to_mermaid(self._runtime.plan_of(self.id, workflow).graph.definition)
+        return to_mermaid(self._library.workflow(self.id, workflow))
+
+
+def _is_within(run: Run | None, execution_id: str | None) -> bool:
+    while run is not None and execution_id not in (None, run.record.id):
+        run = run.parent
+    return run is not None

@@ -52,7 +52,31 @@ class EngineSettings:
         default=None,
         validator=optional(ge(0)),
         metadata=setting(
-            "yukta.execution-log.retained-runs", "Finished runs kept. Unset: 10,000 in memory"
+            "yukta.execution-log.retained-runs",
+            "Newest finished runs kept. Unset: 10,000 in memory, and no limit on disk",
+        ),
+    )
+    retention: timedelta = attrs.field(
+        default=timedelta(days=30),
+        metadata=setting(
+            "yukta.execution-log.retention",
+            "How long a durable store keeps a finished run. 0 is for ever",
+        ),
+    )
+    auto_resume: bool = attrs.field(
+        default=True,
+        metadata=setting(
+            "yukta.restart.auto-resume",
+            "Whether unfinished runs go on at the next open. If not, they end `ABORTED`",
+        ),
+    )
+    recorded_bytes: int | None = attrs.field(
+        default=None,
+        validator=optional(ge(0)),
+        metadata=setting(
+            "yukta.restart.bytes-per-node",
+            "Output of one node in one run that is kept for restarts from a later node."
+            " Unset: 256 MiB on disk, 4 MiB in memory",
         ),
     )
     retained_results: int | None = attrs.field(

@@ -27,6 +27,7 @@ _SCALARS = frozenset({str, int, float, bool, type(None)})
 JSON_TYPES = _SCALARS | {dict, list}
 NOT_JSON = object()
 _NOT_ENCODABLE = (TypeError, ValueError, RecursionError, OverflowError, msgspec.MsgspecError)
+_TOO_LARGE = f"is larger than the limit of {MAX_BYTES >> 20} MiB"
 _TOO_DEEP = f"the value is nested more than {MAX_DEPTH} levels deep, or contains itself"
 
 encode = msgspec.json.Encoder().encode
@@ -49,13 +50,15 @@ def _deeper_than(value: Json, limit: int) -> bool:
 def copy_if_json(value: Any, depth: int = MAX_DEPTH + 1) -> Json:
     """A sealed copy of plain JSON within the limits, or `NOT_JSON`. By default, of a batch."""
     try:
-        copy = decode(data := encode(value))
+        if len(data := encode(value)) > MAX_BYTES:
+            return NOT_JSON
+        copy = decode(data)
         # msgspec writes NaN as null, tuples as lists and number keys as text without a word.
         if copy != value:
             return NOT_JSON
     except _NOT_ENCODABLE:
         return NOT_JSON
-    if len(data) > _SHALLOW_BYTES and (len(data) > MAX_BYTES or _deeper_than(copy, depth)):
+    if len(data) > _SHALLOW_BYTES and _deeper_than(copy, depth):
         return NOT_JSON
     return copy
 
@@ -87,14 +90,19 @@ class Codec:
                 value = self._converter.unstructure(value)
             if (copy := copy_if_json(value, MAX_DEPTH)) is not NOT_JSON:
                 return copy
+            if _encoded_size(value) > MAX_BYTES:  # known far sooner than by converting it
+                raise BadInput(f"{name} {_TOO_LARGE}")
             sealed = self._convert(value, name, MAX_DEPTH)
         except RecursionError:
             raise BadInput(f"{name}: {_TOO_DEEP}") from None
         if len(encode(sealed)) > MAX_BYTES:
-            raise BadInput(f"{name} is larger than the limit of {MAX_BYTES >> 20} MiB")
+            raise BadInput(f"{name} {_TOO_LARGE}")
         return sealed
 
     def _convert(self, value: Any, path: str, levels: int) -> Json:
+        kind = type(value)
+        if (kind is str and value.isascii()) or (kind is int and value.bit_length() < 64):
+            return value
         if isinstance(value, enum.Enum):
             value = value.value
         if value is None or isinstance(value, bool):
@@ -149,6 +157,13 @@ class Codec:
                 return by_cattrs(values)  # its error names the field
 
         return by_msgspec
+
+
+def _encoded_size(value: Any) -> int:
+    try:
+        return len(encode(value))
+    except _NOT_ENCODABLE:
+        return 0
 
 
 def _scalar(value: str | int | float, path: str) -> Json:

@@ -155,7 +155,12 @@ class SubWorkflow(Processor):
 
     def traits(self) -> Traits:
         ports = ("success", *_OUTCOME_PORTS.values()) if self.route_by_outcome else ("default",)
-        return Traits(ports=ports, concurrency=self.concurrency, idle_timeout=None)
+        return Traits(
+            ports=ports,
+            concurrency=self.concurrency,
+            idle_timeout=None,
+            workflows=[self.workflow_id],
+        )
 
     async def process(self, message: Message, ctx: Context) -> Any:
         if ctx.wake is None:
@@ -167,7 +172,10 @@ class SubWorkflow(Processor):
         if child.status != "SUCCESS":
             reason = child.error or f"it ended {child.status}"
             if not self.route_by_outcome:
-                raise NodeError(f"{self.workflow_id!r} (run {child.execution_id}) failed: {reason}")
+                error = NodeError(f"{self.workflow_id!r} ({child.execution_id}) failed: {reason}")
+                if child.traceback:
+                    error.add_note(child.traceback)
+                raise error
             return Route("failure", result | {"reason": reason})
         result["results"] = await ctx.child_results(child.execution_id)
         gravity = [*_OUTCOME_PORTS, "SUCCESS"]

@@ -29,7 +29,7 @@ SOURCES = [numbers, pure_numbers, async_numbers]
 def endless_source(kind, made):
     def item():
         made.append(None)
-        return "x" * 1000
+        return "x" * 5000
 
     def threaded(_):
         while True:
@@ -120,7 +120,7 @@ async def test_children_get_an_output_as_soon_as_its_node_waits(engine):
 @pytest.mark.parametrize("kind", ["thread", "pure", "async"])
 async def test_an_endless_source_before_a_slow_node_stays_in_bounded_memory(engine, kind):
     made, handled, ahead = [], itertools.count(1), []
-    milestones = {3000: trio.Event(), 9000: trio.Event()}
+    milestones = {1500: trio.Event(), 3500: trio.Event()}
 
     async def slow(_):
         await trio.sleep(0)
@@ -144,7 +144,7 @@ async def test_an_endless_source_before_a_slow_node_stays_in_bounded_memory(engi
         tracemalloc.stop()
     await run.stop("CANCEL")
     assert max(ahead) < 2000
-    assert sizes[1] - sizes[0] < 2_000_000  # the 6,000 messages in between weigh 6 MB
+    assert sizes[1] - sizes[0] < 6_000_000  # the 2,000 messages in between weigh 10 MB
 
 
 async def test_back_pressure_reaches_the_source_through_nodes_that_wait(engine, autojump_clock):

@@ -1,8 +1,8 @@
 """Open approvals, and the rules by which an answer finds its wait."""
 
+import math
 from typing import TYPE_CHECKING
 
-import attrs
 from msgspec.structs import replace
 
 from yukta.definition.graph import GraphNode
@@ -22,36 +22,23 @@ def approval_id(lane: Lane, delivery: Delivery) -> str:
     return f"{lane.run.record.id}_{delivery.id}_{delivery.progress.waits}"
 
 
-@attrs.define
-class _Blind:
-    """A node's latest answer that named no approval."""
-
-    time: float
-    early: tuple[str, Answer] | None = None
-
-
 class Approvals:
     def __init__(self) -> None:
-        self.waits: dict[str, tuple[Lane, Delivery]] = {}  # the oldest first
-        self._blind: dict[Run, dict[GraphNode, _Blind]] = {}
+        self.waits: dict[str, tuple[Lane, Delivery]] = {}
 
     def open(self, lane: Lane, delivery: Delivery) -> None:
-        parked, first = delivery.progress.parked, not lane.has_waited
+        parked, memory = delivery.progress.parked, lane.run.memory(lane.node)
         assert parked is not None
-        lane.has_waited = True
-        blind = self._blind.get(lane.run, {}).get(lane.node) if first else None
-        if blind and blind.early and blind.early[0] == parked.signal:
-            answer, blind.early = blind.early[1], None
-            if parked.since - blind.time <= _EARLY_SECONDS:
-                return wake(lane, delivery, answer=answer)
+        if not memory.has_waited:
+            lane.run.remember(lane.node, has_waited=True, early=None)
+            fresh = parked.since - (memory.signalled or 0) <= _EARLY_SECONDS
+            if memory.early and memory.early[0] == parked.signal and fresh:
+                return wake(lane, delivery, answer=memory.early[1])
         self.waits[approval_id(lane, delivery)] = lane, delivery
         return None
 
     def close(self, lane: Lane, delivery: Delivery) -> None:
         self.waits.pop(approval_id(lane, delivery), None)
-
-    def forget(self, run: "Run") -> None:
-        self._blind.pop(run, None)
 
     def answer(self, id: str, answer: Answer) -> None:
         if id not in self.waits:
@@ -66,8 +53,9 @@ class Approvals:
         if name not in node.traits.signals:
             raise Conflict(f"Node {node.id!r} takes no signal named {name!r}")
         answer, now = _checked(node, name, answer), run.runtime.clock.now()
-        previous = self._blind.get(run, {}).get(node)
-        if previous and now - previous.time < _DOUBLE_SUBMIT_SECONDS:
+        memory = run.memory(node)
+        since_last = math.inf if memory.signalled is None else now - memory.signalled
+        if since_last < _DOUBLE_SUBMIT_SECONDS:
             raise Conflict(f"Node {node.id!r} was answered a moment ago; name the approval's id")
         lane = run.stations.get(node.index)
         waiting = [
@@ -75,16 +63,15 @@ class Approvals:
             for delivery in (lane.active.values() if isinstance(lane, Lane) else ())
             if delivery.progress.parked and delivery.progress.parked.signal == name
         ]
-        has_waited = isinstance(lane, Lane) and lane.has_waited
-        if node.index in run.record.ends or (has_waited and not waiting):
+        if node.index in run.record.ends or (memory.has_waited and not waiting):
             raise Conflict(f"Node {node.id!r} is not waiting for {name!r}")
         if len(waiting) > 1:
             raise Conflict(
                 f"Node {node.id!r} has {len(waiting)} open approvals; name one by its id"
             )
-        if previous and previous.early and now - previous.time <= _EARLY_SECONDS:
+        if memory.early and since_last <= _EARLY_SECONDS:
             raise Conflict(f"Node {node.id!r} already has an early answer")
-        self._blind.setdefault(run, {})[node] = _Blind(now, None if waiting else (name, answer))
+        run.remember(node, signalled=now, early=None if waiting else (name, answer))
         if waiting:
             assert isinstance(lane, Lane)
             wake(lane, waiting[0], answer=answer)

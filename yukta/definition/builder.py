@@ -120,7 +120,14 @@ class Workflow:
         async def run_once() -> Any:
             async with open_engine(":memory:", settings=settings, plugins=plugins) as engine:
                 session = await engine.define("default", self)
-                return await session.run(self.id, payload, type=type)
+                run = await session.start(self.id, payload)
+                while True:
+                    with trio.move_on_after(0.1):
+                        await run.wait()
+                        break
+                    if stuck := [a.name for a in await session.approvals() if a.expires is None]:
+                        raise Invalid(f"nobody can answer {stuck[0]!r} in run(); use open_engine")
+                return await run.result(type=type)
 
         return trio.run(run_once)
 

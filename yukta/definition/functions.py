@@ -36,6 +36,7 @@ class NodeOptions:
     pure: bool = False
     ports: tuple[str, ...] = ()
     type: str | None = None
+    undo: Callable[..., Any] | None = None
     policy: dict[str, Json] = attrs.field(factory=dict)
 
 
@@ -63,6 +64,7 @@ def node(
     concurrency: int | None = None,
     limit: int | None = None,
     rate: float | None = None,
+    undo: Callable[..., Any] | None = None,
     ports: Sequence[str] = (),
     type: str | None = None,
 ) -> Callable[[Function], Function]: ...
@@ -78,6 +80,7 @@ def node(
     concurrency: int | None = None,
     limit: int | None = None,
     rate: float | None = None,
+    undo: Callable[..., Any] | None = None,
     ports: Sequence[str] = (),
     type: str | None = None,
 ) -> Any:
@@ -89,6 +92,7 @@ def node(
     timeout: for one attempt, or for each item of a generator.
     concurrency: messages in progress at once within a run. Output keeps the order of input.
     limit, rate: calls at once, and calls a second, over all of the engine's runs.
+    undo: if the run fails, it is called with `{"input", "output"}` of each message that succeeded.
     ports: the names that `Route` may use.
     type: makes it a node type for JSON workflows; its keyword-only parameters are the config.
     """
@@ -116,8 +120,10 @@ def node(
         policy["retry"] = write_record(retry)
     elif errors:
         raise Invalid("retry_on has no effect with one attempt; add attempts=3, say")
+    if undo is not None:
+        policy["compensate"] = {"type": "PYTHON", "config": {"function": name_of(undo)}}
     policy = {key: value for key, value in policy.items() if value is not None}
-    options = NodeOptions(pure=pure, ports=tuple(ports), type=type, policy=policy)
+    options = NodeOptions(pure=pure, ports=tuple(ports), type=type, undo=undo, policy=policy)
 
     def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
         if pure and Style.of(function).awaits:
@@ -152,7 +158,7 @@ def name_of(function: Callable[..., Any]) -> str:
 
 @attrs.frozen
 class Signature:
-    """What a function takes and returns. An absent or unresolvable annotation is `Any`."""
+    """What a function takes and returns. An absent annotation is `Any`."""
 
     takes_payload: bool = True
     accepts: Any = Any
@@ -186,7 +192,7 @@ class Signature:
         return cls(
             bool(positional),
             positional[0].annotation if positional else Any,
-            _resolve(signature.return_annotation, function),
+            _resolve(signature.return_annotation, function, required=False),
             context.name if context else None,
             keyword_only,
         )
@@ -195,10 +201,11 @@ class Signature:
 def _is_context(parameter: inspect.Parameter) -> bool:
     if parameter.annotation is Any:
         return parameter.name == "ctx"
-    return getattr(parameter.annotation, "__module__", "") == "yukta.runtime.context"
+    options = (parameter.annotation, *typing.get_args(parameter.annotation))
+    return any(getattr(each, "__module__", "") == "yukta.runtime.context" for each in options)
 
 
-def _resolve(annotation: Any, function: Callable[..., Any]) -> Any:
+def _resolve(annotation: Any, function: Callable[..., Any], required: bool = True) -> Any:
     if annotation is inspect.Parameter.empty:
         return Any
     while isinstance(function := inspect.unwrap(function), functools.partial):
@@ -215,7 +222,7 @@ def _resolve(annotation: Any, function: Callable[..., Any]) -> Any:
     try:
         return typing.get_type_hints(holder, names)["value"]
     except NameError as error:
-        if str(annotation).endswith("Context"):
+        if not required or "Context" in str(annotation):
             return Any
         raise Invalid(
             f"cannot resolve the annotation {annotation!r} of {name_of(function)} ({error});"

@@ -7,6 +7,7 @@ from yukta.definition.records import WorkflowDefinition
 from yukta.expressions import Interpolated
 from yukta.messages import Turns
 from yukta.nodes import ANY_PORT, DEFAULT_PORT, ERROR_PORT, Joiner, Node, Processor, Role, Style
+from yukta.secrets import Mask
 
 
 class Edge:
@@ -49,13 +50,15 @@ class GraphNode:
         self.splits = traits.splits or self.style.streams
         routed = (ERROR_PORT,) if policy.on_error == "ROUTE" else ()
         self.ports = tuple(dict.fromkeys((*traits.ports, *routed)))
+        self.undo: Node | None = None
+        self.mask: Mask | None = None  # the secrets that it has used; the one thing that changes
         self.wired: set[str] = set()
         self.in_edges: list[Edge] = []
         self.out_edges: list[Edge] = []
         # The rest depends on the whole graph.
         self.index = 0
         self.merges = False
-        self.follows_error = False
+        self.follows_error = self.within_join = False
         self.plain_edges: list[Edge] = []  # those of `default`, if sending needs no other care
         self.joined_edges: list[Edge] = []  # the outgoing edges that lie on a path to a join
         self.before_join: frozenset[GraphNode] = frozenset()  # of a join: the nodes on its paths

@@ -28,6 +28,7 @@ def trace_joins(graph: Graph) -> Iterator[tuple[GraphNode, str]]:
                 edges += edge.source.in_edges
         join.before_join = frozenset(between)
         for node in sorted(between, key=lambda node: node.index):
+            node.within_join = True
             if fault := _unpairable(node):
                 yield (
                     join,

@@ -1,12 +1,13 @@
 """The `engine` object in a node's config: how the engine treats the node."""
 
+import random
 from collections.abc import Iterator
-from typing import Literal
+from typing import Any, Literal
 
 import attrs
 from attrs.validators import ge, gt, le, optional
 
-from yukta.errors import BadInput
+from yukta.errors import BadInput, RetryAfter
 from yukta.nodes import doc
 
 MAX_ATTEMPTS = 10
@@ -36,7 +37,15 @@ class Retry:
     retry_on: tuple[str, ...] = attrs.field(default=(), metadata=doc("Retry only these errors"))
     no_retry_on: tuple[str, ...] = attrs.field(default=(), metadata=doc("Never retry these"))
 
-    def covers(self, error: BaseException) -> bool:
+    def delay_after(self, attempt: int, error: BaseException) -> float | None:
+        """Seconds until the next attempt, or None if there is to be none."""
+        if attempt >= self.max_attempts or not self._covers(error):
+            return None
+        doubled = self.backoff_ms * 2.0 ** min(attempt - 1, 64)
+        delay = min(doubled * random.uniform(0.5, 1.5), self.max_backoff_ms) / 1000
+        return max(delay, error.seconds) if isinstance(error, RetryAfter) else delay
+
+    def _covers(self, error: BaseException) -> bool:
         names = set(_class_names(error))
 
         def listed(wanted: tuple[str, ...]) -> bool:
@@ -61,7 +70,7 @@ def _class_names(error: BaseException) -> Iterator[str]:
             seen.add(id(current))
             for cls in type(current).__mro__:
                 yield from (cls.__name__, qualified_name(cls))
-            waiting += filter(None, [current.__cause__])
+            waiting += [] if current.__cause__ is None else [current.__cause__]
             if isinstance(current, BaseExceptionGroup):
                 waiting += current.exceptions
 
@@ -79,6 +88,12 @@ class EdgeBuffer:
 
 
 @attrs.frozen(kw_only=True)
+class Compensate:
+    type: str
+    config: dict[str, Any] = attrs.field(factory=dict)
+
+
+@attrs.frozen(kw_only=True)
 class Policy:
     retry: Retry | None = None
     on_error: Literal["FAIL", "CONTINUE", "ROUTE"] = "FAIL"
@@ -91,6 +106,7 @@ class Policy:
     concurrency: int | None = attrs.field(default=None, validator=optional([ge(1), le(10_000)]))
     limit: int | None = attrs.field(default=None, validator=optional(ge(1)))
     rate: float | None = attrs.field(default=None, validator=optional(gt(0)))
+    compensate: Compensate | None = None
 
     @property
     def counts_attempts(self) -> bool:
@@ -100,7 +116,7 @@ class Policy:
     def needs_inbox(self) -> bool:
         """Whether even a pure node has to take its messages one by one, from an inbox."""
         timed = self.deadline_ms or self.edge_buffer or self.limit or self.rate
-        return self.counts_attempts or bool(timed)
+        return self.counts_attempts or bool(timed or self.compensate)
 
     def conflicts(self, idle_seconds: float | None) -> Iterator[tuple[str, str]]:
         """Each option that contradicts another, with the reason."""

@@ -103,6 +103,11 @@ class Site:
         """The same site, with problems reported under *field*."""
         return attrs.evolve(self, prefix=".".join(filter(None, (self._prefix, field))))
 
+    def with_function(self, function: Callable[..., Any] | None) -> "Site":
+        """The same site, with *function* bound to it in place of the node's own."""
+        bound = {} if function is None else {self.node_id: function}
+        return attrs.evolve(self, around=attrs.evolve(self._around, functions=bound))
+
     def read(self, record: type[Group], data: Json) -> Group | None:
         """Read an attrs *record* from JSON, or report why not."""
         try:

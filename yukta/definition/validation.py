@@ -18,7 +18,7 @@ from yukta.expressions import Interpolated
 from yukta.nodes import ANY_PORT, DEFAULT_PORT, ERROR_PORT, Joiner, Node, Processor, Role
 from yukta.records import fields_by_key, nearest
 
-_PER_MESSAGE = ("retry", "elementTimeoutMs", "concurrency", "limit", "rate")
+_PER_MESSAGE = ("retry", "elementTimeoutMs", "concurrency", "limit", "rate", "compensate")
 _PER_FAILURE = ("onError", "failureBudget", "deadLetter")
 
 
@@ -89,6 +89,14 @@ class _Check:
             return None
         node = GraphNode(site.node_id, node_type, behaviour, policy, idle)
         self.check_policy(site.within("engine"), node, options)
+        if policy.compensate and isinstance(behaviour, Processor):
+            own = isinstance(behaviour, FunctionNode) and options_of(behaviour.function).undo
+            at = site.within("engine.compensate").with_function(own or None)
+            node.undo = at.processor(
+                policy.compensate.type, policy.compensate.config, "type", "config"
+            )
+            if node.undo and (node.undo.traits().signals or node.undo.traits().workflows):
+                at.refuse("type", "an undo cannot wait for a signal or another workflow")
         self.nodes[node.id] = node
         return None
 

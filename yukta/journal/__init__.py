@@ -1,7 +1,18 @@
 """What is kept about sessions and runs, and the protocol of the stores that keep it."""
 
 from yukta.journal.memory import MemoryStore
-from yukta.journal.records import Chunk, Fault, Feed, NodeEnd, NodeOutline, Outline, RunRecord
+from yukta.journal.records import (
+    Chunk,
+    Fault,
+    Feed,
+    NodeEnd,
+    NodeMemory,
+    NodeOutline,
+    Outline,
+    RunQuery,
+    RunRecord,
+    RunRow,
+)
 from yukta.journal.store import RunFile, Store
 
 __all__ = [
@@ -10,9 +21,12 @@ __all__ = [
     "Feed",
     "MemoryStore",
     "NodeEnd",
+    "NodeMemory",
     "NodeOutline",
     "Outline",
     "RunFile",
+    "RunQuery",
     "RunRecord",
+    "RunRow",
     "Store",
 ]

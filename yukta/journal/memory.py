@@ -5,98 +5,131 @@ import contextlib
 import itertools
 from collections import deque
 from collections.abc import Sequence
+from operator import attrgetter
 
-from yukta.journal.records import Chunk, Feed, RunRecord
-from yukta.values import Json
+from yukta.journal.records import Chunk, Feed, RunQuery, RunRecord, RunRow
 
 RETAINED_RUNS = 10_000
-
-
-def _end(chunk: Chunk) -> int:
-    return chunk.position + chunk.count
+_end = attrgetter("end")
 
 
 class MemoryRunFile:
     """It holds its own feeds, so it stays readable for whoever has it once the store lets go."""
 
-    __slots__ = ("_feeds", "_store", "record")
+    __slots__ = ("_feeds", "_store", "over", "record")
 
     def __init__(self, store: "MemoryStore", record: RunRecord) -> None:
-        self._store, self.record = store, record
-        self._feeds: tuple[list[Chunk], ...] = ([], [])
+        self._store, self.record, self.over = store, record, False
+        self._feeds: dict[Feed, list[Chunk]] = {}
 
-    def append(self, feed: Feed, chunk: Chunk, keep: int | None) -> None:
-        chunks = self._feeds[feed]
+    def append(self, feed: Feed, chunk: Chunk, keep: int | None = None) -> None:
+        chunks = self._feeds.setdefault(feed, [])
         chunks.append(chunk)
         # Trimming shifts the whole list, so it waits until there is a good deal to trim.
-        if keep is not None and chunk.position - chunks[0].position > keep + keep // 4:
-            del chunks[: bisect.bisect_right(chunks, _end(chunk) - keep, key=_end)]
+        if keep is not None and chunk.end - chunks[0].position > keep + keep // 4:
+            del chunks[: bisect.bisect_right(chunks, chunk.end - keep, key=_end)]
 
     def finish(self) -> None:
-        self._store.retain(self.record.id)
+        if not self.over:
+            self.over = True
+            self._store.retain(self)
 
     async def read(self, feed: Feed, position: int, limit: int) -> Sequence[Chunk]:
-        chunks = self._feeds[feed]
+        chunks = self._feeds.get(feed, ())
         first = bisect.bisect_right(chunks, position, key=_end) if position else 0
         return chunks[first : first + limit]
 
 
 class MemoryStore:
+    durable = False
+
     def __init__(self, retained_runs: int | None = None) -> None:
         self._retained_runs = RETAINED_RUNS if retained_runs is None else retained_runs
-        self._sessions: dict[str, Json] = {}
+        self._documents: dict[tuple[str, str], dict[str, bytes]] = {}
         self._runs: dict[str, MemoryRunFile] = {}
-        self._finished: deque[str] = deque()
-        self._values: dict[str, dict[tuple[str, str], Json]] = {}
+        self._keys: dict[tuple[str, str, str | None], str] = {}
+        self._finished: deque[MemoryRunFile] = deque()
 
     def opened(self) -> contextlib.AbstractAsyncContextManager[object]:
         return contextlib.nullcontext()
 
-    async def committed(self) -> None:
+    async def commit(self) -> None:
         pass
 
-    def write_session(self, session_id: str, definition: Json) -> None:
-        self._sessions[session_id] = definition
+    def write_document(self, kind: str, session_id: str, key: str, data: bytes | None) -> None:
+        documents = self._documents.setdefault((kind, session_id), {})
+        if data is None:
+            documents.pop(key, None)
+        else:
+            documents[key] = data
 
-    async def read_session(self, session_id: str) -> Json | None:
-        return self._sessions.get(session_id)
+    def delete_documents(self, session_id: str) -> None:
+        self._documents = {at: kept for at, kept in self._documents.items() if at[1] != session_id}
 
-    async def session_ids(self) -> list[str]:
-        return sorted(self._sessions)
+    async def read_document(self, kind: str, session_id: str, key: str) -> bytes | None:
+        return self._documents.get((kind, session_id), {}).get(key)
+
+    async def list_documents(self, kind: str) -> Sequence[tuple[str, str, bytes]]:
+        return sorted(
+            (session_id, key, data)
+            for (its_kind, session_id), documents in self._documents.items()
+            if its_kind == kind
+            for key, data in documents.items()
+        )
+
+    async def count_documents(self, kind: str, session_id: str) -> int:
+        return len(self._documents.get((kind, session_id), ()))
 
     def create_run(self, record: RunRecord) -> MemoryRunFile:
         file = self._runs[record.id] = MemoryRunFile(self, record)
+        if record.key is not None:
+            self._keys[_key_of(record)] = record.id
         return file
 
-    def retain(self, execution_id: str) -> None:
-        self._finished.append(execution_id)
-        if len(self._finished) > self._retained_runs:
-            del self._runs[self._finished.popleft()]
+    def delete_run(self, execution_id: str) -> None:
+        if (file := self._runs.pop(execution_id, None)) and file.record.key is not None:
+            del self._keys[_key_of(file.record)]
+
+    def retain(self, file: MemoryRunFile) -> None:
+        self._finished.append(file)
+        # A child that has just ended is about to be read by its parent.
+        while len(self._finished) > self._retained_runs + (file.record.parent_id is not None):
+            self.delete_run(self._finished.popleft().record.id)
 
     async def find_run(self, execution_id: str) -> MemoryRunFile | None:
         return self._runs.get(execution_id)
 
-    async def list_runs(
-        self, session_id: str | None, workflow_id: str | None, before: str | None, limit: int
-    ) -> Sequence[RunRecord]:
+    async def find_key(self, session_id: str, workflow_id: str, key: str) -> str | None:
+        return self._keys.get((session_id, workflow_id, key))
+
+    async def list_runs(self, query: RunQuery) -> Sequence[RunRow]:
         matching = (
-            record
+            record.row()
             for record in (file.record for file in reversed(self._runs.values()))
-            if (before is None or record.id < before)
-            and session_id in (None, record.outline.session_id)
-            and workflow_id in (None, record.outline.workflow_id)
+            if (query.before is None or record.id < query.before)
+            and query.session_id in (None, record.outline.session_id)
+            and query.workflow_id in (None, record.outline.workflow_id)
+            and query.status in (None, record.status)
         )
-        return list(itertools.islice(matching, limit))
+        return list(itertools.islice(matching, query.limit))
 
-    def write_value(self, session_id: str, namespace: str, key: str, value: Json) -> None:
-        values = self._values.setdefault(session_id, {})
-        if value is None:
-            values.pop((namespace, key), None)
-        else:
-            values[namespace, key] = value
+    async def claim_runs(self) -> Sequence[tuple[MemoryRunFile, Sequence[Chunk]]]:
+        unfinished = [file for file in self._runs.values() if not file.over]
+        return [(file, await file.read(Feed.JOURNAL, 0, 2**31)) for file in unfinished]
 
-    async def read_value(self, session_id: str, namespace: str, key: str) -> Json | None:
-        return self._values.get(session_id, {}).get((namespace, key))
+    async def prune(self, ended_before: float | None, keep: int | None) -> bool:
+        surplus = 0 if keep is None else len(self._finished) - keep
+        kept: deque[MemoryRunFile] = deque()
+        for age, file in enumerate(self._finished):
+            parent = self._runs.get(file.record.parent_id or "")
+            expired = age < surplus or (file.record.ended or 0) < (ended_before or 0)
+            if expired and (parent is None or parent.over):
+                self.delete_run(file.record.id)
+            else:
+                kept.append(file)
+        self._finished = kept
+        return False
 
-    async def count_values(self, session_id: str) -> int:
-        return len(self._values.get(session_id, ()))
+
+def _key_of(record: RunRecord) -> tuple[str, str, str | None]:
+    return record.outline.session_id, record.outline.workflow_id, record.key

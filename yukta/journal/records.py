@@ -1,12 +1,16 @@
-"""What a store keeps about a run."""
+"""What a store keeps about a run. These shapes are stored: changing one needs a migration."""
 
 import enum
+import functools
 
 import msgspec
 
 from yukta.nodes import Role
+from yukta.outcomes import Answer
 from yukta.status import Status
-from yukta.values import Json
+from yukta.values import Json, encode
+
+INCOMPLETE = -1
 
 
 class NodeOutline(msgspec.Struct, frozen=True, array_like=True):
@@ -16,7 +20,7 @@ class NodeOutline(msgspec.Struct, frozen=True, array_like=True):
     report: dict[str, Json]
 
 
-class Outline(msgspec.Struct, frozen=True):
+class Outline(msgspec.Struct, frozen=True, dict=True):
     """The graph that a run began with. Records refer to a node by its place in `nodes`."""
 
     session_id: str
@@ -24,6 +28,14 @@ class Outline(msgspec.Struct, frozen=True):
     hash: str
     definition: Json
     nodes: tuple[NodeOutline, ...]
+
+    @functools.cached_property
+    def packed(self) -> bytes:
+        return encode(self)
+
+    @classmethod
+    def unpack(cls, data: bytes) -> "Outline":
+        return msgspec.json.decode(data, type=cls)
 
 
 class Fault(msgspec.Struct, frozen=True, array_like=True):
@@ -38,27 +50,106 @@ class NodeEnd(msgspec.Struct, frozen=True, gc=False, array_like=True):
     fault: Fault | None = None
 
 
-class RunRecord(msgspec.Struct):
-    """A run's facts. The engine that owns the run updates them in place."""
+class NodeMemory(msgspec.Struct, frozen=True, omit_defaults=True):
+    """What a node carries from one message to the next."""
+
+    state: Json = None
+    failure_times: tuple[float, ...] = ()
+    has_waited: bool = False
+    signalled: float | None = None  # when it last got an answer that named no approval
+    early: tuple[str, Answer] | None = None
+
+
+class Undoing(msgspec.Struct, frozen=True, omit_defaults=True):
+    """How far the compensation of a failed run has come."""
+
+    done: int = 0
+    failed: int = 0
+    attempt: int = 1
+    not_before: float = 0
+
+
+class RunFacts(msgspec.Struct, omit_defaults=True):
+    """The engine that owns the run updates these in place. A table's values never change."""
 
     id: str
     seed: str  # of message ids and idempotency keys
-    outline: Outline
     payload: Json
     started: float
+    key: str | None = None
+    scheduled_at: float | None = None
     parent_id: str | None = None
     depth: int = 0
+    restart_of: str | None = None
+    replayed: tuple[int, ...] = ()
+    epochs: dict[int, int] | None = None  # how often a node's work was undone; part of its keys
+
     status: Status = Status.RUNNING
     ended: float | None = None
-    control_state: str | None = None
     fault: Fault | None = None
-    cause: BaseException | None = None  # never stored
+    control_state: str | None = None
+    continued_as: str | None = None
+    result_count: int = 0
+    log_count: int = 0
+    output_count: int = 0
+    undo_count: int = 0
+    last_delivery: int = 0
+    worked: float = 0
+    drain_until: float | None = None
+    undoing: Undoing | None = None
+    lost_work: bool = False  # some unfinished messages could not be kept for a retry
+
     received: dict[int, int] = {}
     began: dict[int, float] = {}
     ends: dict[int, NodeEnd] = {}
     tallies: dict[int, dict[str, int]] = {}
-    result_count: int = 0
-    log_count: int = 0
+    memories: dict[int, NodeMemory] = {}
+    recorded: dict[int, int] = {}  # bytes of output kept for restarts, or INCOMPLETE
+
+
+_FIELDS = RunFacts.__struct_fields__
+CHANGING_FACTS = _FIELDS[_FIELDS.index("status") : _FIELDS.index("received")]
+NODE_TABLES = _FIELDS[_FIELDS.index("received") :]
+
+
+class RunRecord(RunFacts, kw_only=True):
+    outline: Outline
+    cause: BaseException | None = None  # never stored
+
+    def pack(self) -> bytes:
+        """All but the outline, which runs share."""
+        return encode(RunFacts(*msgspec.structs.astuple(self)[: len(_FIELDS)]))
+
+    @classmethod
+    def unpack(cls, data: bytes, outline: Outline) -> "RunRecord":
+        facts = msgspec.json.decode(data, type=RunFacts)
+        return cls(*msgspec.structs.astuple(facts), outline=outline)
+
+    def row(self) -> "RunRow":
+        ids = self.id, self.outline.session_id, self.outline.workflow_id, self.parent_id
+        return RunRow(*ids, self.status, self.started, self.ended)
+
+
+class RunRow(msgspec.Struct, frozen=True):
+    """A run in a listing."""
+
+    id: str
+    session_id: str
+    workflow_id: str
+    parent_id: str | None
+    status: Status
+    started: float
+    ended: float | None
+
+
+class RunQuery(msgspec.Struct, frozen=True):
+    """Which runs to list. *before* is an execution id, which need not exist any more."""
+
+    session_id: str | None = None
+    workflow_id: str | None = None
+    status: Status | None = None
+    before: str | None = None
+    limit: int = 100
 
 
 class Feed(enum.IntEnum):
@@ -66,13 +157,20 @@ class Feed(enum.IntEnum):
 
     RESULTS = 0
     LOG = 1
+    JOURNAL = 2  # its open deliveries: a snapshot, then changes
+    OUTPUTS = 3  # what its nodes sent, for restarts
+    UNDO = 4  # the work that a failure would undo
 
 
 class Chunk(msgspec.Struct, frozen=True, gc=False):
-    """`count` consecutive items of a feed, from `position` on, as one JSON array."""
+    """`count` consecutive items of a feed, from `position` on, as JSON."""
 
     position: int
     count: int
     node: int
     time: float
     data: bytes
+
+    @property
+    def end(self) -> int:
+        return self.position + self.count

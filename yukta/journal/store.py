@@ -1,16 +1,15 @@
 """What the engine needs of a store.
 
-Writes are plain calls that only queue: the engine makes them in the middle of its own indivisible
-steps. They take effect in order, and everything queued between two awaits takes effect together.
-Every read sees the writes queued before it.
+Writes are plain calls that only queue, because the engine makes them in the middle of its own
+indivisible steps. `commit` applies all that is queued, in order and as one transaction. A read
+must see what has been committed, and may see more.
 """
 
 from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import Protocol
 
-from yukta.journal.records import Chunk, Feed, RunRecord
-from yukta.values import Json
+from yukta.journal.records import Chunk, Feed, RunQuery, RunRecord, RunRow
 
 
 class RunFile(Protocol):
@@ -19,42 +18,57 @@ class RunFile(Protocol):
     @property
     def record(self) -> RunRecord: ...
 
-    def append(self, feed: Feed, chunk: Chunk, keep: int | None) -> None:
+    def append(self, feed: Feed, chunk: Chunk, keep: int | None = None) -> None:
         """Add to a feed. Chunks that lie wholly before the newest *keep* items may be dropped."""
 
     def finish(self) -> None:
-        """Note that the record is final."""
+        """Save the record as that of a run which is over. It may be called again."""
 
     async def read(self, feed: Feed, position: int, limit: int) -> Sequence[Chunk]:
         """Up to *limit* chunks, in order, that hold items from *position* on."""
 
 
 class Store(Protocol):
+    @property
+    def durable(self) -> bool:
+        """False if writes apply at once and end with the process. Then nothing is journaled."""
+
     def opened(self) -> AbstractAsyncContextManager[object]:
         """The store is usable inside this context."""
 
-    async def committed(self) -> None:
-        """Return once all writes queued so far are safe."""
+    async def commit(self) -> None:
+        """Take the queue before any await, and store it. On `Unavailable` it stays queued."""
 
-    def write_session(self, session_id: str, definition: Json) -> None: ...
+    def write_document(self, kind: str, session_id: str, key: str, data: bytes | None) -> None:
+        """Documents are all that is not a run: sessions, versions, schedules. None deletes."""
 
-    async def read_session(self, session_id: str) -> Json | None: ...
+    def delete_documents(self, session_id: str) -> None: ...
 
-    async def session_ids(self) -> list[str]:
-        """Sorted."""
+    async def read_document(self, kind: str, session_id: str, key: str) -> bytes | None: ...
+
+    async def list_documents(self, kind: str) -> Sequence[tuple[str, str, bytes]]:
+        """The session id, key and data of each, sorted."""
+
+    async def count_documents(self, kind: str, session_id: str) -> int: ...
 
     def create_run(self, record: RunRecord) -> RunFile: ...
 
+    def delete_run(self, execution_id: str) -> None: ...
+
     async def find_run(self, execution_id: str) -> RunFile | None: ...
 
-    async def list_runs(
-        self, session_id: str | None, workflow_id: str | None, before: str | None, limit: int
-    ) -> Sequence[RunRecord]:
-        """The newest first, and only those whose id sorts *before* the one given."""
+    async def find_key(self, session_id: str, workflow_id: str, key: str) -> str | None:
+        """The id of the run that was started with this idempotency key."""
 
-    def write_value(self, session_id: str, namespace: str, key: str, value: Json) -> None:
-        """None deletes the value."""
+    async def list_runs(self, query: RunQuery) -> Sequence[RunRow]:
+        """The newest first."""
 
-    async def read_value(self, session_id: str, namespace: str, key: str) -> Json | None: ...
+    async def claim_runs(self) -> Sequence[tuple[RunFile, Sequence[Chunk]]]:
+        """Take over the runs that are not over: each with its journal feed, the oldest first."""
 
-    async def count_values(self, session_id: str) -> int: ...
+    async def prune(self, ended_before: float | None, keep: int | None) -> bool:
+        """Remove some finished runs that ended too long ago, or are not among the newest *keep*.
+
+        Each call is a small step, and returns whether there may be more. The child of an
+        unfinished run stays.
+        """

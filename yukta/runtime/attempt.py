@@ -1,12 +1,13 @@
 """One try at one message: calling the node in the right way, under its clocks."""
 
-import functools
+import contextlib
 import inspect
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import trio
 
+from yukta.control.compensation import note_done
 from yukta.errors import BadInput
 from yukta.expressions import Interpolated
 from yukta.nodes import DEFAULT_PORT
@@ -14,7 +15,7 @@ from yukta.outcomes import Wait
 from yukta.runtime.context import Context
 from yukta.runtime.deliveries import Delivery
 from yukta.runtime.failures import handle_failure
-from yukta.runtime.flow import NODE_ERRORS
+from yukta.runtime.flow import NODE_ERRORS, is_node_error
 from yukta.runtime.outputs import shape_all
 from yukta.runtime.scheduler import Timer
 from yukta.runtime.streams import Stream
@@ -32,9 +33,9 @@ class Attempt:
     """Making one begins it."""
 
     __slots__ = (
-        "_abandoned", "_concluded", "_ctx", "_error", "_launched", "_outcome", "_scope", "_since",
-        "_suspended", "_throttle", "_timer", "after_thread", "cancelled", "delivery", "lane",
-        "number", "stream", "thread_running",
+        "_abandoned", "_awaited_by_undo", "_concluded", "_ctx", "_error", "_launched", "_outcome",
+        "_returned", "_scope", "_since", "_suspended", "_throttle", "_timer", "after_thread",
+        "cancelled", "delivery", "lane", "number", "stream", "thread_running",
     )  # fmt: skip
 
     def __init__(self, lane: "Lane", delivery: Delivery) -> None:
@@ -49,6 +50,11 @@ class Attempt:
         self._scope: trio.CancelScope | None = None
         self._timer: Timer | None = None
         self._throttle: Throttle | None = None
+        self._returned = self._awaited_by_undo = False
+        if (journal := lane.run.journal) is not None:
+            journal.progressed(delivery)
+            if lane.run.runtime.closing:
+                return  # it begins at the next open
         lane.attempts[delivery.id] = self
         lane.run.work(+1)
         # Merely passing on the end of a wait is no new call.
@@ -71,10 +77,31 @@ class Attempt:
 
     @property
     def saved_state(self) -> Json:
-        return self.delivery.progress.state if self.lane.node.style.streams else self.lane.state
+        run, node = self.lane.run, self.lane.node
+        return self.delivery.progress.state if node.style.streams else run.memory(node).state
+
+    @property
+    def is_working(self) -> bool:
+        return self._launched and not self._suspended
 
     def launch(self) -> None:
+        if (committer := self.lane.run.runtime.committer) is not None:
+            if self.lane.run.runtime.closing:  # it has just come out of a throttle's queue
+                return None
+            self._launched = True
+            self._mark_running(True)
+            # An effect happens only for a stored delivery, and after the one before is stored.
+            if self.lane.caller.has_effects or self.delivery.progress.deaths:
+                return committer.after(self._submit)
         self._launched = True
+        return self._submit()
+
+    def _mark_running(self, running: bool) -> None:
+        if (journal := self.lane.run.journal) is not None:
+            self.delivery.progress.running = running
+            journal.progressed(self.delivery)
+
+    def _submit(self) -> None:
         if self.lane.caller.at_once:
             self.lane.run.runtime.scheduler.soon(self._perform_at_once)
         else:
@@ -84,6 +111,7 @@ class Attempt:
         if not self.cancelled:
             try:
                 self._outcome = self.lane.run.context.copy().run(self.lane.caller.call, self)
+                self._returned = True
             except NODE_ERRORS as error:
                 self._error = error
         self.conclude()
@@ -98,19 +126,26 @@ class Attempt:
                 self.restart_clocks()
             if style.streams:
                 self.stream = Stream(self)
-                self._outcome = await self.stream.run()
+                self._outcome, self._returned = await self.stream.run(), True
                 return
             if style.awaits:
-                self._outcome = await lane.caller.call(self)
+                self._outcome, self._returned = await lane.caller.call(self), True
             else:
-                self._outcome = await self.in_thread(functools.partial(lane.caller.call, self))
+                await self.in_thread(self._call_in_thread)
                 if inspect.iscoroutine(self._outcome):  # as from `lambda x: fetch(x)`
-                    self._outcome = await self._outcome
+                    self._returned = False
+                    self._outcome, self._returned = await self._outcome, True
             self._error = None  # it got there, if only just
-        except NODE_ERRORS as error:
-            self._error = self._error or error
+        except BaseException as error:
+            if not is_node_error(error):
+                raise
+            self._error = error if self._error is None else self._error
         finally:
             self._scope = None
+
+    def _call_in_thread(self) -> None:
+        # Kept on the attempt, because a late success is work to undo.
+        self._outcome, self._returned = self.lane.caller.call(self), True
 
     async def in_thread(self, function: Callable[[], Result]) -> Result:
         """If cancelled, the thread goes on and keeps the attempt's slot until it returns."""
@@ -124,21 +159,30 @@ class Attempt:
     async def acquire_on_behalf_of(self, borrower: object) -> None:
         threads = self.lane.run.runtime.threads
         try:
-            threads.acquire_on_behalf_of_nowait(borrower)
+            # A held-back generator would keep its share from the very nodes that it waits for.
+            if not self.lane.node.style.streams:
+                threads.acquire_on_behalf_of_nowait(borrower)
         except trio.WouldBlock:
+            self._stop_clocks()
             await threads.acquire_on_behalf_of(borrower)
+            if self.lane.caller.timed:
+                self.restart_clocks()
         self.thread_running = True
 
     def release_on_behalf_of(self, borrower: object) -> None:
         runtime = self.lane.run.runtime
-        runtime.threads.release_on_behalf_of(borrower)
+        if not self.lane.node.style.streams:
+            runtime.threads.release_on_behalf_of(borrower)
         self.thread_running = False
         if self._concluded and not runtime.closed:
             runtime.scheduler.soon(self._give_slot_back)
 
     def _give_slot_back(self) -> None:
         lane = self.lane
-        if not lane.ended:
+        if self._awaited_by_undo:
+            self._note_work_to_undo()
+            lane.run.unwound()
+        if not (lane.ended or self._abandoned):
             lane.slots_used -= 1
             if self.after_thread is not None:
                 self.after_thread()
@@ -182,6 +226,7 @@ class Attempt:
         """A generator that waits for room does no work, and no clock counts the time."""
         if suspended != self._suspended and not self._concluded:
             self._suspended = suspended
+            self._mark_running(not suspended)
             if suspended:
                 self._stop_clocks()
             elif self.lane.caller.timed:
@@ -197,15 +242,25 @@ class Attempt:
 
     def abandon(self) -> None:
         """The node has ended. The run is not over until this attempt has cleaned up."""
+        if self._abandoned:
+            return
         self._stop_clocks()
         self._cancel()
+        self._abandoned = True
         if self._launched:
-            self._abandoned = True
+            self._mark_running(False)
             self.lane.run.unwinding += 1
+            self.lane.run.runtime.abandoned_attempts += 1
         else:
             self.lane.run.work(-1)
 
     def conclude(self) -> None:
+        try:
+            self._conclude()
+        except Exception as error:  # a fault of the engine or of a plugin ends only this run
+            self.lane.run.break_down(self.lane.node, error)
+
+    def _conclude(self) -> None:
         lane, delivery, ctx = self.lane, self.delivery, self._ctx
         if lane.caller.timed:
             self._stop_clocks()
@@ -217,12 +272,20 @@ class Attempt:
         del lane.attempts[delivery.id]
         error = None
         if not self._abandoned:
+            delivery.progress.running, delivery.progress.deaths = False, 0
             if self.stream is not None:
                 self.stream.publish()
-            error = self._error or self._accept()
+            error = self._accept() if self._error is None else self._error
+        if lane.node.undo is not None:
+            self._awaited_by_undo = self.thread_running
+            lane.run.unwinding += self.thread_running
+            if not self.thread_running:
+                self._note_work_to_undo()
         if ctx is not None and ctx._data is not None:
             ctx._data.close(keep=error is None and not self._abandoned)
         if self._abandoned:
+            lane.run.runtime.abandoned_attempts -= 1
+            lane.run.runtime.stir()
             lane.run.unwound()
         else:
             lane.slots_used += self.thread_running
@@ -237,7 +300,7 @@ class Attempt:
 
     def _accept(self) -> BaseException | None:
         """Apply the outcome, or return why it is unfit."""
-        lane, delivery, outcome, state = self.lane, self.delivery, self._outcome, self.lane.state
+        lane, delivery, outcome, state = self.lane, self.delivery, self._outcome, None
         try:
             if self._ctx is None and type(outcome) in JSON_TYPES:
                 sealed = lane.run.runtime.codec.seal(outcome)
@@ -254,13 +317,27 @@ class Attempt:
                 )
         except NODE_ERRORS as error:
             return error
-        lane.state = state
+        if state is not None:
+            lane.run.remember(lane.node, state=state)
         return None
+
+    def _note_work_to_undo(self) -> None:
+        lane, output = self.lane, None
+        left_open = self._abandoned and not lane.ended  # it runs again at the next open
+        if not self._returned or isinstance(self._outcome, Wait) or left_open:
+            return
+        with contextlib.suppress(*NODE_ERRORS):  # the effect took place, whatever it returned
+            if self.stream is None:
+                outputs = shape_all(self._outcome, self.ctx, self.delivery.envelope)
+                output = outputs[0][1] if outputs else None
+        note_done(lane.run, lane.node, self.delivery, output)
 
     def _leave(self) -> None:
         if self._throttle is not None:
             self._throttle.leave()
-        self._ctx = self.stream = self._error = None  # so that no cycle is left for the collector
+        self._ctx = self.stream = self._error = self._outcome = (
+            None  # so that no cycle is left for the collector
+        )
         self.lane.run.work(-1)
 
 

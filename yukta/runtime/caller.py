@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 class Caller:
     call: Callable[["Attempt"], Any]
     at_once: bool  # the call cannot wait, so it needs no task
+    has_effects: bool
     timed: bool
     throttled: bool
 
@@ -28,6 +29,7 @@ class Caller:
         return cls(
             _call_of(node.behaviour),
             at_once=(traits.pure or traits.quick) and not (style.awaits or style.streams),
+            has_effects=not (traits.pure or traits.quick),
             timed=bool(node.idle_timeout or policy.element_timeout_ms),
             throttled=bool(policy.limit or policy.rate),
         )

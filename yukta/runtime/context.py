@@ -3,8 +3,10 @@
 import hashlib
 import inspect
 import uuid
+from collections.abc import Callable
 from contextlib import aclosing
-from typing import TYPE_CHECKING, Any, Literal
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 import trio
 from msgspec.structs import replace
@@ -68,7 +70,7 @@ class Context:
 
     def __init__(self, place: Place, attempt: "Attempt | None" = None) -> None:
         self._place, self._attempt = place, attempt
-        self._mask: Mask | None = None
+        self._mask = place.node.mask
         self._state: dict[str, Any] | None = None
         self._data: SessionData | None = None
         self._rounds: tuple[int, ...] = ()
@@ -106,6 +108,12 @@ class Context:
         return self._place.run.record.payload
 
     @property
+    def scheduled_at(self) -> datetime | None:
+        """The tick that started this run, if a stored schedule did."""
+        tick = self._place.run.record.scheduled_at
+        return None if tick is None else datetime.fromtimestamp(tick, UTC)
+
+    @property
     def attempt(self) -> int:
         """Counts from 1."""
         return self._attempt.number if self._attempt else 1
@@ -113,10 +121,10 @@ class Context:
     @property
     def idempotency_key(self) -> str:
         """The same for every attempt at this message at this node, and for nothing else."""
-        seed, message = self._place.run.record.seed, self.message
-        return stable_uuid(
-            seed, self.node_id, message.envelope.lineage, message.turns, self._rounds
-        )
+        record, message = self._place.run.record, self.message
+        epoch = (record.epochs or {}).get(self._place.node.index, 0)
+        delivery = self.node_id, message.envelope.lineage, message.turns
+        return stable_uuid(record.seed, *delivery, self._rounds, epoch)
 
     @property
     def cancelled(self) -> bool:
@@ -154,6 +162,8 @@ class Context:
 
     def log(self, text: object, level: Level = "INFO", stream: str = "STDOUT") -> None:
         """Add a line to the run's log."""
+        if level not in get_args(Level) or not (isinstance(stream, str) and stream.isprintable()):
+            raise TypeError("log() takes the whole text, then DEBUG, INFO, WARN or ERROR")
         run = self._place.run
         run.runtime.scheduler.call_from_any_thread(
             run.log, self._place.node, f"{text}", level, stream
@@ -166,7 +176,9 @@ class Context:
     def secret(self, name: str) -> str:
         """The secret's value. Output, logs and errors show `decrypted:<name>` in its place."""
         value = self._place.run.runtime.secrets.find(name, self.session_id)
-        self._mask = self._mask or Mask()
+        # The node's own, for all its calls: it may keep the value, and use it in a later one.
+        node = self._place.node
+        self._mask = node.mask = node.mask or Mask()
         self._mask.add(name, value)
         return value
 
@@ -251,9 +263,13 @@ class Context:
                         break
         elif style.awaits:
             take(await node.process(message, self))
-        elif traits.pure or traits.quick or self._attempt is None:
+        elif traits.pure or traits.quick:
             call_plain()
             await trio.lowlevel.checkpoint()
         else:
-            await self._attempt.in_thread(call_plain)
+            await self._in_thread(call_plain)
         return outcomes
+
+    async def _in_thread(self, function: Callable[[], None]) -> None:
+        assert self._attempt is not None
+        await self._attempt.in_thread(function)

@@ -1,4 +1,7 @@
-"""A delivery is one message waiting at one node. All of a run's unfinished work is such data."""
+"""A delivery is one message waiting at one node. All of a run's unfinished work is such data.
+
+These shapes are stored in journals: changing one needs a migration.
+"""
 
 from collections.abc import Sequence
 from typing import TypeAlias
@@ -26,6 +29,9 @@ class Parked(msgspec.Struct, frozen=True, omit_defaults=True):
 class Progress(msgspec.Struct, gc=False, omit_defaults=True):
     """How far the node has come with a delivery."""
 
+    begun: bool = False
+    running: bool = False  # found set after a restart, it means that the process died meanwhile
+    deaths: int = 0
     attempt: int = 1
     outputs: Sequence[Output] = ()  # held back until the deliveries before it are done
     done: bool = False

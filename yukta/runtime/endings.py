@@ -5,10 +5,13 @@ from typing import TYPE_CHECKING
 
 from yukta.definition.graph import GraphNode
 from yukta.journal import Fault
+from yukta.nodes import Joiner
 from yukta.status import Status
 
 if TYPE_CHECKING:
     from yukta.runtime.run import Run
+
+_STOPPED = Status.STOPPED
 
 
 class Endings:
@@ -25,6 +28,7 @@ class Endings:
         run, ends, ended_parents = self._run, self._run.record.ends, self._ended_parents
         end = ends[node.index]
         failed = end.fault is not None
+        gave_up = failed or end.status is _STOPPED
         if node.is_terminal:
             self.open_terminals -= 1
             self.fault = self.fault or end.fault
@@ -35,6 +39,8 @@ class Endings:
             if failed and child.policy.trigger == "ALL_SUCCESS":
                 run.end_node(child, Status.UPSTREAM_FAILED, end.fault)
                 continue
+            if gave_up and isinstance(child.behaviour, Joiner):
+                (run.stations.get(child.index) or run.open_station(child)).parent_gave_up(edge)
             count = ended_parents[child.index] = ended_parents.get(child.index, 0) + 1
             if count == len(child.in_edges):
                 self.end_input(child)
@@ -45,6 +51,8 @@ class Endings:
             run.end_node(node, Status.UPSTREAM_FAILED, fault)
         elif (station := run.stations.get(node.index)) is not None:
             station.end_input()
+        elif node.index in run.record.ends:
+            return
         elif node in run.plan.speak_when_empty:
             run.open_station(node).end_input()
         else:

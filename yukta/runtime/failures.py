@@ -1,14 +1,13 @@
 """What follows a failed attempt: a retry, a drop, a dead letter, or the node's failure."""
 
 import functools
-import random
 import traceback
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from yukta.errors import AbortRun, NodeError, RetryAfter
+from yukta.errors import AbortRun, NodeError
 from yukta.journal import Fault
 from yukta.messages import iso_time
 from yukta.nodes import ERROR_PORT
@@ -62,7 +61,8 @@ def describe(node_id: str, error: BaseException, mask: Mask) -> tuple[Fault, Bas
     self_explaining = isinstance(error, NodeError | TimeoutError) and all(
         module.partition(".")[0] in _OWN_PACKAGES for module in modules
     )
-    frames = None if self_explaining else storable(text, mask, 8 * _MAX_ERROR_CHARS)
+    explained = self_explaining and not getattr(error, "__notes__", None)
+    frames = None if explained else storable(text, mask, 8 * _MAX_ERROR_CHARS)
     fault = Fault(node_id, error_text(error, mask), frames)
     return fault, error if mask.text(text) == text else None
 
@@ -74,10 +74,7 @@ def handle_failure(attempt: "Attempt", error: BaseException) -> None:
     if isinstance(_sole(error), AbortRun):
         return run.fail_node(node, error)
     text = error_text(error, run.runtime.secrets.mask)
-    if retry and progress.attempt < retry.max_attempts and retry.covers(error):
-        doubled = retry.backoff_ms * 2.0 ** min(progress.attempt - 1, 64)
-        delay = min(doubled * random.uniform(0.5, 1.5), retry.max_backoff_ms) / 1000
-        delay = max(delay, error.seconds) if isinstance(error, RetryAfter) else delay
+    if retry and (delay := retry.delay_after(progress.attempt, error)) is not None:
         run.tally(node, "retries")
         run.log(node, f"Attempt {progress.attempt} failed; next in {delay:.3g} s: {text}", "WARN")
         progress.attempt += 1
@@ -100,9 +97,10 @@ def _over_budget(lane: "Lane") -> bool:
     if (budget := lane.node.policy.failure_budget) is None:
         return False
     now = lane.run.runtime.clock.now()
-    recent = (time for time in lane.failure_times if now - time < budget.window_ms / 1000)
-    lane.failure_times = (*recent, now)
-    return len(lane.failure_times) > budget.max_failures
+    earlier = lane.run.memory(lane.node).failure_times
+    recent = (*(time for time in earlier if now - time < budget.window_ms / 1000), now)
+    lane.run.remember(lane.node, failure_times=recent)
+    return len(recent) > budget.max_failures
 
 
 def _dead_letter(lane: "Lane", delivery: Delivery, error: BaseException, text: str) -> Output:

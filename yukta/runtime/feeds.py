@@ -38,6 +38,7 @@ class Cursor:
     def __init__(self, runtime: "Runtime", file: RunFile, feed: Feed) -> None:
         self._runtime, self._file, self._feed = runtime, file, feed
         self.position = 0
+        self._patient = False
 
     @property
     def total(self) -> int:
@@ -47,12 +48,16 @@ class Cursor:
     async def page(self) -> Sequence[Chunk]:
         if perf_counter() > self._runtime.scheduler.slice_end:
             await self._runtime.scheduler.breathe()
+        total = self.total
+        if self._runtime.committer and self._file.record.id in self._runtime.live:
+            await self._runtime.committed(patient=self._patient)
         chunks = await self._file.read(self._feed, self.position, _PAGE)
-        self.position = chunks[-1].position + chunks[-1].count if chunks else self.total
+        self.position = chunks[-1].end if chunks else total
         return chunks
 
     async def has_more(self) -> bool:
         """Wait until there is something to read (True), or until the run is over."""
+        self._patient = True  # whoever follows a run also sits out an outage of the store
         while self.position >= self.total:
             if (run := self._runtime.live.get(self._file.record.id)) is None:
                 return False
@@ -72,6 +77,8 @@ def payloads_in(
 
 def _cut_results(runtime: "Runtime") -> Conflict:
     limit = runtime.settings.retained_results
+    if limit is None:
+        return Conflict("the run's results have been removed (yukta.execution-log.retention)")
     return Conflict(f"results were cut: yukta.results.retained-events keeps the newest {limit}")
 
 

@@ -1,20 +1,24 @@
 """The one delivery path: batches move along edges until each is held at a station or recorded.
 
-A batch is a list of payloads with a list of envelopes. Its payloads are sealed, unless it names a
-*maker*: the pure function whose return values it carries as they are, to one receiver.
+A batch is a list of payloads with a list of envelopes. Its payloads are sealed, unless it is
+*loose*: then they are a pure function's return values as they are, on their way to one receiver.
+A loose batch names that function, its *maker*, and an *anchor*: the last point at which its
+messages were safe from change. If one fails, it is the anchor that a retry takes up.
 """
 
 import copy
 from collections.abc import Callable, Sequence
+from itertools import count
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+import trio
 from msgspec.structs import replace
 
 from yukta.definition.graph import Edge, GraphNode
 from yukta.errors import BadInput
 from yukta.messages import Envelope, Turns
 from yukta.nodes import DEFAULT_PORT, ERROR_PORT
-from yukta.runtime.deliveries import Output
+from yukta.runtime.deliveries import NOT_BEGUN, Delivery, Output
 from yukta.runtime.outputs import pick
 from yukta.values import NOT_JSON, Json, copy_if_json
 
@@ -22,18 +26,33 @@ if TYPE_CHECKING:
     from yukta.runtime.lane import Lane
     from yukta.runtime.run import Run
 
-Batch: TypeAlias = tuple[Edge, Sequence[Any], Sequence[Envelope], Turns, GraphNode | None]
+Anchor: TypeAlias = tuple[GraphNode, Sequence[Any], Sequence[Envelope], Turns]
+Loose: TypeAlias = tuple[GraphNode, Anchor]
+Batch: TypeAlias = tuple[Edge, Sequence[Any], Sequence[Envelope], Turns, Loose | None]
 
 FAILURE_KEYS = ("failure.attempts", "failure.exception", "failure.time", "failure.message")
 NODE_ERRORS = (Exception, SystemExit)
+_MAX_STRANDED = 10_000
+
+
+def is_node_error(error: BaseException) -> bool:
+    """Anything but what is meant to unwind the engine itself."""
+    unwinding = (trio.Cancelled, KeyboardInterrupt, GeneratorExit)
+    if isinstance(error, BaseExceptionGroup):
+        return error.subgroup(unwinding) is None
+    return not isinstance(error, unwinding)
 
 
 def deliver(run: "Run", feeder: "Lane | None") -> None:
     """Move every pending batch on. Inboxes that this fills hold back *feeder*."""
     pending, frames, stations = run.pending, run.plan.frames, run.stations
     received, began, now = run.record.received, run.record.began, run.runtime.clock.now()
-    while pending:
-        edge, payloads, envelopes, turns, maker = pending.popleft()
+    while pending or run.ready_stations:
+        if not pending:
+            station, *run.ready_stations = run.ready_stations
+            station.emit_ready()
+            continue
+        edge, payloads, envelopes, turns, loose = pending.popleft()
         node = edge.target
         index = node.index
         if node.merges:
@@ -44,13 +63,53 @@ def deliver(run: "Run", feeder: "Lane | None") -> None:
             received[index], began[index] = len(payloads), now
         frame = frames[index]
         if frame is not None and index not in stations:
-            frame(run, payloads, envelopes, turns, maker)
+            frame(run, payloads, envelopes, turns, loose)
             continue
-        if maker is not None:
-            payloads = seal_batch(run, maker, payloads)
+        if loose is not None:
+            if index in run.record.ends:
+                strand_anchor(run, loose[1], envelopes[: len(payloads)])
+                continue
+            payloads = seal_batch(run, loose, payloads, envelopes)
         station = stations.get(index) or run.open_station(node)
+        station.feeder = feeder
         if station.receive(edge, payloads, envelopes, turns) and feeder is not None:
             feeder.hold_back(station)
+
+
+def strand(
+    run: "Run",
+    node: GraphNode,
+    payloads: Sequence[Json],
+    envelopes: Sequence[Envelope],
+    turns: Turns,
+    edge: int = 0,
+    dropped_by: int | None = None,
+) -> None:
+    """Keep sealed messages that *node* will not handle in this run, for a retry."""
+    record = run.record
+    if record.lost_work or len(run.stranded) + len(payloads) > _MAX_STRANDED:
+        record.lost_work = True
+        return
+    deliveries = [
+        Delivery(id, edge, payload, envelope, turns, NOT_BEGUN, dropped_by)
+        for id, payload, envelope in zip(count(record.last_delivery + 1), payloads, envelopes)
+    ]
+    record.last_delivery += len(deliveries)
+    run.stranded += ((node.index, delivery) for delivery in deliveries)
+    if run.journal is not None:
+        run.journal.opened(node.index, deliveries)
+
+
+def strand_anchor(run: "Run", anchor: Anchor, unhandled: Sequence[Envelope]) -> None:
+    node, payloads, envelopes, turns = anchor
+    lineages = {envelope.lineage for envelope in unhandled}
+    chosen = [i for i in range(len(payloads)) if envelopes[i].lineage in lineages]
+    try:
+        sealed = [run.runtime.codec.seal(payloads[index]) for index in chosen]
+    except NODE_ERRORS:
+        run.record.lost_work = True
+    else:
+        strand(run, node, sealed, pick(envelopes, chosen), turns)
 
 
 def convert_prefix(
@@ -69,15 +128,18 @@ def convert_prefix(
     return converted, None
 
 
-def seal_batch(run: "Run", maker: GraphNode, values: Sequence[Any]) -> list[Json]:
-    """Sealed copies, up to the first value that has no JSON form, which fails its *maker*."""
+def seal_batch(
+    run: "Run", loose: Loose, values: Sequence[Any], envelopes: Sequence[Envelope]
+) -> list[Json]:
+    """Sealed copies, up to the first value that has no JSON form, which fails its maker."""
     sealed: list[Json] = copy_if_json(values)
     if sealed is not NOT_JSON:
         return sealed
     seal = run.runtime.codec.seal
     sealed, error = convert_prefix(lambda some: [seal(value) for value in some], values)
     if error is not None:
-        run.fail_node(maker, error)
+        strand_anchor(run, loose[1], envelopes[len(sealed) : len(values)])
+        run.fail_node(loose[0], error)
     return sealed
 
 
@@ -88,18 +150,18 @@ def send(
     envelopes: Sequence[Envelope],
     turns: Turns,
     ports: Sequence[str] | None = None,
-    maker: GraphNode | None = None,
+    loose: Loose | None = None,
 ) -> None:
     """Queue a node's output. Without *ports*, all of it is on `default`."""
     if not payloads:
         return None
-    if ports is None and (edges := node.plain_edges) and (maker is None or len(edges) == 1):
+    if ports is None and (edges := node.plain_edges) and (loose is None or len(edges) == 1):
         for edge in edges:
-            run.pending.append((edge, payloads, envelopes, turns, maker))
+            run.pending.append((edge, payloads, envelopes, turns, loose))
         return None
     if node.is_terminal:
         return run.record_results(node, payloads)
-    if maker is not None and (sealed := copy_if_json(payloads)) is not NOT_JSON:
+    if loose is not None and (sealed := copy_if_json(payloads)) is not NOT_JSON:
         return send(run, node, sealed, envelopes, turns, ports)
     envelopes = envelopes[: len(payloads)]
     ordinary = [_without_failure(e) for e in envelopes] if node.follows_error else envelopes
@@ -121,10 +183,12 @@ def send(
             kept = {envelope.lineage for envelope in theirs}
             missed = {e.lineage: e for e in envelopes if e.lineage not in kept}
             _tell_joins(run, edge, list(missed.values()), turns, node)
-        if maker is not None and len(node.out_edges) > 1:
-            some = _copies(run, maker, some)
+        if loose is not None and len(node.out_edges) > 1:
+            # Each receiver gets a copy, which leaves the originals fit to be its anchor.
+            arrival = (*turns, edge.position) if edge.target.merges else turns
+            loose, some = (node, (edge.target, some, theirs, arrival)), _copies(run, node, some)
         if some:
-            run.pending.append((edge, some, theirs, turns, maker))
+            run.pending.append((edge, some, theirs, turns, loose))
     return None
 
 
@@ -164,6 +228,7 @@ def _without_failure(envelope: Envelope) -> Envelope:
 def _copies(run: "Run", maker: GraphNode, values: Sequence[Any]) -> list[Any]:
     copies, error = convert_prefix(lambda some: [copy.deepcopy(value) for value in some], values)
     if error is not None:
+        run.record.lost_work = True
         run.fail_node(
             maker, BadInput(f"its output goes to several nodes, but has no copy: {error}")
         )

@@ -23,16 +23,25 @@ from yukta.nodes import DEFAULT_PORT, Processor, Role
 from yukta.outcomes import SKIP, Directive, Route, Skip
 from yukta.runtime.context import Context, Place
 from yukta.runtime.deliveries import Output
-from yukta.runtime.flow import NODE_ERRORS, convert_prefix, drop, seal_batch, send, send_outputs
+from yukta.runtime.flow import (
+    NODE_ERRORS,
+    Anchor,
+    Loose,
+    convert_prefix,
+    drop,
+    seal_batch,
+    send,
+    send_outputs,
+    strand,
+    strand_anchor,
+)
 from yukta.runtime.outputs import checked_port, pick, shape_all
 from yukta.values import are_flat_json
 
 if TYPE_CHECKING:
     from yukta.runtime.run import Run
 
-Frame: TypeAlias = Callable[
-    ["Run", Sequence[Any], Sequence[Envelope], Turns, GraphNode | None], None
-]
+Frame: TypeAlias = Callable[["Run", Sequence[Any], Sequence[Envelope], Turns, Loose | None], None]
 
 
 def frame_for(node: GraphNode) -> Frame | None:
@@ -57,11 +66,11 @@ def _passing_frame(node: GraphNode) -> Frame:
         payloads: Sequence[Any],
         envelopes: Sequence[Envelope],
         turns: Turns,
-        maker: GraphNode | None,
+        loose: Loose | None,
     ) -> None:
         # A result is encoded at once, so it needs checking but no copy.
-        if maker is not None and not (len(payloads) > 8 and are_flat_json(payloads)):
-            payloads = seal_batch(run, maker, payloads)
+        if loose is not None and not (len(payloads) > 8 and are_flat_json(payloads)):
+            payloads = seal_batch(run, loose, payloads, envelopes)
         send(run, node, payloads, envelopes, turns)
 
     return frame
@@ -75,14 +84,14 @@ def _message_frame(node: GraphNode, behaviour: Processor) -> Frame:
         payloads: Sequence[Any],
         envelopes: Sequence[Envelope],
         turns: Turns,
-        maker: GraphNode | None,
+        loose: Loose | None,
     ) -> None:
-        if maker is not None:
-            payloads = seal_batch(run, maker, payloads)
+        if loose is not None:
+            payloads = seal_batch(run, loose, payloads, envelopes)
         place = Place(run, node)
         ctx = Context(place)
         outputs: list[Output] = []
-        dropped = []
+        dropped, handled = [], 0
         try:
             for payload, envelope in zip(payloads, envelopes, strict=False):
                 ctx.message = message = Message(payload, envelope, turns, place)
@@ -90,7 +99,9 @@ def _message_frame(node: GraphNode, behaviour: Processor) -> Frame:
                     outputs += given
                 else:
                     dropped.append(envelope)
+                handled += 1
         except NODE_ERRORS as error:
+            strand(run, node, payloads[handled:], envelopes[handled:], turns)
             run.fail_node(node, error)
         send_outputs(run, node, outputs, turns)
         if dropped:
@@ -107,20 +118,22 @@ def _function_frame(node: GraphNode, behaviour: FunctionNode) -> Frame:
     checkable = isinstance(accepts, type) and not (
         is_typeddict(accepts) or Protocol in accepts.__mro__
     )
-    plain_class = accepts if checkable and accepts is not Any else ()
+    cls = accepts if checkable and accepts is not Any else ()
 
     def frame(
         run: "Run",
         payloads: Sequence[Any],
         envelopes: Sequence[Envelope],
         turns: Turns,
-        maker: GraphNode | None,
+        loose: Loose | None,
     ) -> None:
         error: BaseException | None = None
-        if maker is None:
+        anchor = (node, payloads, envelopes, turns) if loose is None else loose[1]
+        if loose and loose[0] not in trusted and not all(isinstance(p, cls) for p in payloads):
+            payloads, loose = seal_batch(run, loose, payloads, envelopes), None
+        size = len(payloads)
+        if loose is None:
             payloads, error = convert_prefix(read, payloads)
-        elif maker not in trusted and not all(isinstance(p, plain_class) for p in payloads):
-            payloads, error = convert_prefix(read, seal_batch(run, maker, payloads))
         values, directed = [], False
         try:
             for payload in payloads:
@@ -131,10 +144,11 @@ def _function_frame(node: GraphNode, behaviour: FunctionNode) -> Frame:
         except NODE_ERRORS as raised:
             error = raised
         if directed:
-            _send_directed(run, node, values, envelopes, turns)
+            _send_directed(run, node, values, envelopes, turns, anchor)
         else:
-            send(run, node, values, envelopes, turns, None, node)
+            send(run, node, values, envelopes, turns, None, (node, anchor))
         if error is not None:
+            strand_anchor(run, anchor, envelopes[len(values) : size])
             run.fail_node(node, error)
 
     return frame
@@ -151,13 +165,19 @@ def _fits(maker: GraphNode | None, accepts: Any) -> bool:
 
 
 def _send_directed(
-    run: "Run", node: GraphNode, values: list[Any], envelopes: Sequence[Envelope], turns: Turns
+    run: "Run",
+    node: GraphNode,
+    values: list[Any],
+    envelopes: Sequence[Envelope],
+    turns: Turns,
+    anchor: Anchor,
 ) -> None:
     kept = [index for index, value in enumerate(values) if value is not SKIP]
     payloads, ports = list(map(values.__getitem__, kept)), None
     if any(issubclass(kind, Directive) for kind in set(map(type, payloads))):
         routes, error = convert_prefix(lambda some: [_route(node, v) for v in some], payloads)
         if error is not None:
+            strand_anchor(run, anchor, envelopes[kept[len(routes)] : len(values)])
             values = values[: kept[len(routes)]]
             run.fail_node(node, error)
         kept = [
@@ -165,7 +185,7 @@ def _send_directed(
         ]
         routes = [route for route in routes if route.value is not SKIP]
         payloads, ports = [route.value for route in routes], [route.port for route in routes]
-    send(run, node, payloads, pick(envelopes, kept), turns, ports, node)
+    send(run, node, payloads, pick(envelopes, kept), turns, ports, (node, anchor))
     if node.joined_edges:
         drop(run, node, pick(envelopes, sorted(set(range(len(values))) - set(kept))), turns, node)
 

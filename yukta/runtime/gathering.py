@@ -1,16 +1,17 @@
 """The stations of collectors and joins. Their members stay open deliveries until combined."""
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import attrs
 
-from yukta.definition.graph import GraphNode
+from yukta.definition.graph import Edge, GraphNode
 from yukta.messages import Envelope, Lineage, Message, Turns
 from yukta.nodes import Collector, Joiner
 from yukta.outcomes import Directive
 from yukta.runtime.context import Context
-from yukta.runtime.deliveries import Delivery
-from yukta.runtime.flow import NODE_ERRORS, drop, send_outputs
+from yukta.runtime.deliveries import Delivery, Parked, Progress
+from yukta.runtime.flow import NODE_ERRORS, drop
 from yukta.runtime.outputs import shape_all
 from yukta.runtime.scheduler import Timer
 from yukta.runtime.station import Station
@@ -25,7 +26,7 @@ def _emit(station: Station, outcome: Any, like: Message) -> None:
     ctx = Context(station)
     ctx.message = like
     outputs = shape_all(outcome, ctx, like.envelope)
-    send_outputs(station.run, station.node, outputs, like.turns)
+    station.send(outputs, like.turns)
     if not outputs:
         drop(station.run, station.node, [like.envelope], like.turns, station.node)
 
@@ -46,26 +47,41 @@ class Gathering(Station):
         self._batches: dict[bytes, _Batch] = {}
 
     def take(self, deliveries: list[Delivery]) -> bool:
-        for delivery in deliveries:
+        for place, delivery in enumerate(deliveries):
             try:
                 group = self._collector.group(self.message(delivery))
                 key = encode(group.key)
             except NODE_ERRORS as error:
                 self.run.fail_node(self.node, error)
             if self.ended:
+                self._batches[b""] = _Batch(deliveries[place:])
                 break
             if (batch := self._batches.get(key)) is None:
                 batch = self._batches[key] = _Batch()
                 if group.timeout is not None:
-                    batch.timer = self.run.runtime.scheduler.later(group.timeout, self._expire, key)
+                    batch.timer = self._start_timer(key, delivery, group.timeout)
             batch.members.append(delivery)
             if group.size is not None and len(batch.members) >= group.size:
                 self._combine(key, complete=True)
         return False
 
+    def _start_timer(self, key: bytes, first: Delivery, seconds: float) -> Timer:
+        run, now = self.run, self.run.runtime.clock.now()
+        if (parked := first.progress.parked) is None:
+            first.progress = Progress(parked=(parked := Parked(now, now + seconds)))
+            if run.journal is not None:
+                run.journal.progressed(first)
+        return run.runtime.scheduler.later((parked.until or now) - now, self._expire, key)
+
     def _expire(self, key: bytes) -> None:
         self._combine(key, complete=False)
-        self.run.advance()
+        self.run.advance(self.feeder)
+
+    def deliveries(self) -> Iterable[Delivery]:
+        return (member for batch in self._batches.values() for member in batch.members)
+
+    def forget_deliveries(self) -> None:
+        self._batches = {}
 
     def _combine(self, key: bytes, complete: bool) -> None:
         batch = self._batches[key]
@@ -105,14 +121,15 @@ class Gathering(Station):
 
 
 class Pairing(Station):
-    __slots__ = ("_joiner", "_origins", "_ready", "_width")
+    __slots__ = ("_given_up", "_joiner", "_origins", "_ready", "_width")
 
     def __init__(self, run: "Run", node: GraphNode) -> None:
         super().__init__(run, node)
         assert isinstance(node.behaviour, Joiner)
         self._joiner, self._width = node.behaviour, len(node.in_edges)
         self._origins: dict[tuple[Lineage, Turns], dict[int, Delivery]] = {}
-        self._ready: list[tuple[Lineage, Turns]] = []
+        self._ready: set[tuple[Lineage, Turns]] = set()
+        self._given_up: set[int] = set()  # edges on which nothing more will come
 
     def take(self, deliveries: list[Delivery]) -> bool:
         for delivery in deliveries:
@@ -120,15 +137,30 @@ class Pairing(Station):
             if (parts := self._origins.get(origin)) is None:
                 parts = self._origins[origin] = {}
             parts[delivery.edge] = delivery
-            if len(parts) == self._width:
-                if not self._ready:
-                    self.run.ready_stations = (*self.run.ready_stations, self)
-                self._ready.append(origin)
+            if len(parts) == self._width or self._given_up:
+                self._check(origin)
         return False
+
+    def _check(self, origin: tuple[Lineage, Turns]) -> None:
+        if len(self._origins[origin].keys() | self._given_up) == self._width:
+            if not self._ready:
+                self.run.ready_stations = (*self.run.ready_stations, self)
+            self._ready.add(origin)
+
+    def parent_gave_up(self, edge: Edge) -> None:
+        self._given_up.add(edge.position)
+        for origin in self._origins:
+            self._check(origin)
+
+    def deliveries(self) -> Iterable[Delivery]:
+        return (part for parts in self._origins.values() for part in parts.values())
+
+    def forget_deliveries(self) -> None:
+        self._origins = {}
 
     def emit_ready(self) -> None:
         # Sorted, so that which path happened to be heard first does not decide the order.
-        ready, self._ready = sorted(self._ready), []
+        ready, self._ready = sorted(self._ready), set()
         for origin in ready:
             if not self.ended:
                 self._pair(origin)
@@ -158,7 +190,7 @@ class Pairing(Station):
         return self.retire(list(self._origins.pop(origin).values()))
 
     def end_input(self) -> None:
-        # What is left lacks the part of a parent that failed or was stopped.
-        self._ready = list(self._origins)
+        # What is left lacks the part of a node further up that failed or was stopped.
+        self._ready = set(self._origins)
         self.emit_ready()
         super().end_input()

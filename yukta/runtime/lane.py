@@ -1,23 +1,23 @@
 """The station of a node that takes its messages one by one: inbox, slots, and ordered output."""
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from time import perf_counter
 from typing import TYPE_CHECKING
 
 from yukta.definition.graph import GraphNode
+from yukta.journal import RunRecord
 from yukta.messages import Turns
 from yukta.runtime.attempt import Attempt
 from yukta.runtime.caller import Caller
 from yukta.runtime.deliveries import Delivery, Output, Progress
-from yukta.runtime.flow import drop, send_outputs
+from yukta.runtime.flow import drop
 from yukta.runtime.scheduler import SLICE_SECONDS
 from yukta.runtime.station import Station
-from yukta.runtime.waits import abandon_wait
-from yukta.status import Status
-from yukta.values import Json
+from yukta.runtime.waits import abandon_wait, wait_again
 
 if TYPE_CHECKING:
+    from yukta.journal.entries import Journal
     from yukta.runtime.run import Run
 
 INBOX_SIZE, MAX_BATCH = 1000, 256
@@ -37,8 +37,8 @@ class _Outbox:
 
 class Lane(Station):
     __slots__ = (
-        "_outbox", "active", "attempts", "batch_size", "caller", "failure_times", "has_waited",
-        "held_back_by", "idle_timeout", "inbox", "last_activity", "slots_used", "state",
+        "_outbox", "active", "attempts", "batch_size", "caller", "held_back_by", "idle_timeout",
+        "inbox", "last_activity", "slots_used",
     )  # fmt: skip
 
     def __init__(self, run: "Run", node: GraphNode, caller: Caller) -> None:
@@ -47,10 +47,8 @@ class Lane(Station):
         self.inbox: deque[Delivery] = deque()
         self.active: dict[int, Delivery] = {}  # begun and not yet released, the oldest first
         self.attempts: dict[int, Attempt] = {}
-        self.held_back_by: Sequence[Station] = ()
-        self.state: Json = None  # the node's `ctx.state`
-        self.failure_times: Sequence[float] = ()
-        self.slots_used, self.last_activity, self.has_waited = 0, 0.0, False
+        self.held_back_by: Sequence[Station | Journal] = ()
+        self.slots_used, self.last_activity = 0, 0.0
         self.batch_size = 16  # grows while the pure nodes downstream keep within a time slice
         self._outbox: _Outbox | None = None
 
@@ -67,6 +65,26 @@ class Lane(Station):
                 drop(self.run, self.node, [delivery.envelope], delivery.turns, self.node)
         return False
 
+    def adopt(self, deliveries: list[Delivery], children: Mapping[str, RunRecord]) -> None:
+        begun = [delivery for delivery in deliveries if delivery.progress.begun]
+        self.active = {delivery.id: delivery for delivery in begun}
+        self.slots_used = sum(not delivery.progress.done for delivery in begun)
+        self.open += len(begun)
+        self.run.open += len(begun)
+        for delivery in begun:
+            if delivery.progress.parked is not None:
+                wait_again(self, delivery, children)
+            elif not delivery.progress.done:
+                self.begin(delivery)
+        super().adopt([d for d in deliveries if not d.progress.begun], children)
+
+    def deliveries(self) -> Iterable[Delivery]:
+        return (*self.active.values(), *self.inbox)
+
+    def forget_deliveries(self) -> None:
+        self.active.clear()
+        self.inbox.clear()
+
     def dispatch(self) -> None:
         """Begin as many waiting messages as there are slots and room for."""
         inbox, concurrency = self.inbox, self.node.concurrency
@@ -77,7 +95,7 @@ class Lane(Station):
             and len(self.active) < concurrency + INBOX_SIZE
         ):
             delivery = inbox.popleft()
-            delivery.progress = Progress()
+            delivery.progress = Progress(True)
             self.active[delivery.id] = delivery
             self.slots_used += 1
             Attempt(self, delivery)
@@ -95,12 +113,12 @@ class Lane(Station):
         """Whether a generator may go on."""
         return not self.held_back_by and len(delivery.progress.outputs) < MAX_BATCH
 
-    def hold_back(self, station: Station) -> None:
+    def hold_back(self, station: "Station | Journal") -> None:
         if station not in self.held_back_by:
             self.held_back_by = (*self.held_back_by, station)
             station.hold(self)
 
-    def let_go(self, station: Station) -> None:
+    def let_go(self, station: "Station | Journal") -> None:
         self.held_back_by = [other for other in self.held_back_by if other is not station]
         if not self.held_back_by:
             self.run.work(+1)  # or the run would look idle until the call
@@ -132,6 +150,9 @@ class Lane(Station):
         if (outbox := self._outbox) is None:
             outbox = self._outbox = _Outbox()
         active = self.active
+        if (journal := self.run.journal) is not None:
+            journal.progressed(delivery)
+            journal.has_unsent(self)
         if len(active) > 1 and not self.is_due(delivery):
             return outbox
         while True:
@@ -160,7 +181,7 @@ class Lane(Station):
             # A lone message has nothing to be batched with.
             del self.active[delivery.id]
             self.retire((delivery,))
-            send_outputs(self.run, self.node, progress.outputs, delivery.turns)
+            self.send(progress.outputs, delivery.turns)
             if self.input_ended:
                 self.run.end_node(self.node)
             return self.run.advance(self)
@@ -186,6 +207,8 @@ class Lane(Station):
     def flush(self, already_sent: int = 0) -> None:
         size = already_sent + (len(self._outbox.outputs) if self._outbox else 0)
         self.hand_over()
+        if size and self.run.journal is not None:
+            self.run.journal.pace(self, size)
         if self.input_ended and not self.open:
             self.run.end_node(self.node)
         if size < self.batch_size:
@@ -202,25 +225,30 @@ class Lane(Station):
             return
         outputs, done, outbox.outputs, outbox.done = outbox.outputs, outbox.done, [], []
         self.retire(done)
-        send_outputs(self.run, self.node, outputs, outbox.turns)
+        self.send(outputs, outbox.turns)
         if self.node.joined_edges and not self.node.splits:
             for delivery in done:
                 if not delivery.progress.sent:
                     drop(self.run, self.node, [delivery.envelope], delivery.turns, self.node)
 
-    def stop(self) -> None:
-        """End the node, after passing on what it has made. Children see a normal end of input."""
+    def publish_streams(self) -> None:
         for attempt in list(self.attempts.values()):
             if attempt.stream is not None:
                 attempt.stream.publish()
-        self.run.end_node(self.node, Status.STOPPED)
-        self.run.advance()
+
+    def stop_beginning(self) -> None:
+        """The engine is closing: generators halt at their next item, and nothing new begins."""
+        self.held_back_by = (*self.held_back_by, self)
+
+    def leave(self) -> None:
+        """The engine closes without waiting any longer. What is open stays so in the journal."""
+        for attempt in list(self.attempts.values()):
+            attempt.abandon()
 
     def close(self) -> None:
         if not self.open:
             return Station.close(self)
-        if not self.run.record.ended:
-            self.hand_over()
+        self.hand_over()
         Station.close(self)
         for attempt in list(self.attempts.values()):
             attempt.abandon()

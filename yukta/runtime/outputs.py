@@ -17,28 +17,28 @@ from yukta.runtime.deliveries import Output
 class Minted(Sequence[Envelope]):
     """The envelopes of a generator's plain items. Most are never read, so none is made early."""
 
-    __slots__ = ("_like", "_positions")
+    __slots__ = ("like", "positions")
 
     def __init__(self, like: Envelope, positions: Sequence[int]) -> None:
-        self._like, self._positions = like, positions
+        self.like, self.positions = like, positions
 
     def __len__(self) -> int:
-        return len(self._positions)
+        return len(self.positions)
 
     def __getitem__(self, index: Any) -> Any:
         if isinstance(index, slice):
-            return Minted(self._like, self._positions[index])
-        like = self._like
-        id = (*like.lineage, self._positions[index])
+            return Minted(self.like, self.positions[index])
+        like = self.like
+        id = (*like.lineage, self.positions[index])
         return Envelope(id, id, like.created, like.metadata, like.fields, like.secrets)
 
     def __iter__(self) -> Iterator[Envelope]:
-        return map(self.__getitem__, range(len(self._positions)))
+        return map(self.__getitem__, range(len(self.positions)))
 
 
 def pick(envelopes: Sequence[Envelope], indexes: Iterable[int]) -> Sequence[Envelope]:
     if isinstance(envelopes, Minted):
-        return Minted(envelopes._like, list(map(envelopes._positions.__getitem__, indexes)))
+        return Minted(envelopes.like, list(map(envelopes.positions.__getitem__, indexes)))
     return [envelopes[index] for index in indexes]
 
 
@@ -109,6 +109,8 @@ def shape_all(outcome: Any, ctx: Context, envelope: Envelope) -> list[Output]:
         port = one.port if isinstance(one, Route) else DEFAULT_PORT
         edges = {edge for edge in node.out_edges if edge.takes(port)}
         is_copy = not node.splits and used_edges.isdisjoint(edges)
+        if not is_copy and node.within_join:
+            raise BadInput("it made several messages of one, which the join after it cannot pair")
         used_edges |= edges
         if output := shape(one, ctx, envelope, () if is_copy else (salt, position)):
             outputs.append(output)

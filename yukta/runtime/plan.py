@@ -1,6 +1,7 @@
 """A workflow compiled once, for all of its runs."""
 
 from yukta.definition.graph import Graph, GraphNode
+from yukta.definition.records import WorkflowDefinition
 from yukta.journal import NodeOutline, Outline
 from yukta.nodes import Collector, Role
 from yukta.outcomes import SKIP
@@ -23,6 +24,7 @@ class Plan:
             for node in nodes
             if isinstance(node.behaviour, Collector) and node.behaviour.when_empty() is not SKIP
         )
+        self.called_workflows = {id for node in nodes for id in node.traits.workflows}
         self.sources = _sources(nodes)
         self.outline = Outline(
             session_id,
@@ -45,3 +47,7 @@ def _sources(nodes: list[GraphNode]) -> list[GraphNode]:
         if generates or (node.role is Role.TRIGGER and node.style.streams):
             sources.append(node)
     return sources
+
+
+# Stands in for the plan of a recovered run whose code has not been given yet.
+NO_PLAN = Plan("", Graph(WorkflowDefinition(workflow_id="none", nodes=()), []), 0)

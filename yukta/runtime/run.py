@@ -1,24 +1,31 @@
 """One live execution. Each method is one indivisible step on the engine's loop."""
 
 import contextvars
+import itertools
 import logging
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import trio
+from msgspec.structs import replace
 
-from yukta.definition.graph import GraphNode
+from yukta.definition.graph import Edge, GraphNode
 from yukta.errors import AbortRun
-from yukta.journal import Chunk, Fault, Feed, NodeEnd, RunFile
+from yukta.journal import Chunk, Fault, Feed, NodeEnd, NodeMemory, RunFile
+from yukta.journal.entries import Journal, write_last_entry
+from yukta.journal.records import Undoing
 from yukta.messages import Envelope
 from yukta.nodes import Collector
+from yukta.runtime.deliveries import Delivery
 from yukta.runtime.endings import Endings
 from yukta.runtime.failures import describe, storable
 from yukta.runtime.flow import Batch, deliver
 from yukta.runtime.gathering import Gathering, Pairing
 from yukta.runtime.lane import Lane
+from yukta.runtime.outputs_kept import Sent, store_outputs
 from yukta.runtime.plan import Plan
+from yukta.runtime.run_clock import RunClock
 from yukta.runtime.scheduler import Timer
 from yukta.runtime.station import Station
 from yukta.status import Status, StopMode
@@ -28,92 +35,117 @@ if TYPE_CHECKING:
     from yukta.runtime.runtime import Runtime
 
 _MAX_LINE_CHARS = 65_536
-_SUCCESS = Status.SUCCESS  # an enum's attributes are slow to read
+_SUCCESS, _RESULTS = Status.SUCCESS, Feed.RESULTS  # an enum's attributes are slow to read
 _NOTHING: dict[str, Json] = {}
+_NO_MEMORY = NodeMemory()
 _node_log = logging.getLogger("yukta.nodes")
 _node_log.addHandler(logging.NullHandler())
 
 
 class Run:
     __slots__ = (
-        "_abort", "_causes", "_changed", "_deadline", "_drain_timer", "_endings", "_over_event",
-        "_when_over", "_worked", "_working_since", "children", "context", "file", "last_delivery",
-        "open", "over", "pending", "plan", "ready_stations", "record", "runtime", "stations",
-        "unwinding", "working",
+        "_abort", "_causes", "_changed", "_clock", "_drain_timer", "_endings", "_over_event",
+        "_when_over", "children", "context", "file", "held", "journal", "open", "over", "parent",
+        "pending", "plan", "ready_stations", "record", "runtime", "sealed", "sent", "sent_count",
+        "stations", "stranded", "unwinding", "working",
     )  # fmt: skip
 
     def __init__(self, runtime: "Runtime", plan: Plan, file: RunFile) -> None:
         self.runtime, self.plan, self.file, self.record = runtime, plan, file, file.record
+        self.journal: Journal | None = None
+        if runtime.committer is not None:
+            self.journal = Journal(self, runtime.committer)
+        self.context = contextvars.copy_context()
         self.pending: deque[Batch] = deque()
         self.ready_stations: Sequence[Station] = ()
-        self.context = contextvars.copy_context()
         self.stations: dict[int, Station] = {}
-        self.children: Sequence[Run] = ()
-        self.last_delivery = 0
+        self.stranded: list[tuple[int, Delivery]] = []  # open, and at no working station
+        self.sent: list[Sent] = []
+        self.parent: Run | None = None
+        self.children: Sequence[Run] = ()  # only while it is held
+        self.held: str | None = None  # why a recovered run has not resumed
+        self.sent_count = 0
         self.open = 0  # deliveries that are not done
-        self.working = 0  # attempts and backoffs; at zero the run only waits
-        self.unwinding = 0  # abandoned attempts and cancelled children that are still cleaning up
-        self.over = False  # final, and cleaned up
+        self.working = 0  # attempts, backoffs and working children; at zero the run only waits
+        self.unwinding = 0  # abandoned attempts, cancelled children and undoing, still to finish
+        self.sealed = False  # its record is final
+        self.over = False  # and stored
         self._endings: Endings | None = None
         self._causes: dict[str | None, BaseException | None] | None = None
         self._abort: Fault | None = None
         self._changed: trio.Event | None = None
         self._over_event: trio.Event | None = None
         self._when_over: Sequence[Callable[[], None]] = ()
-        self._deadline: Timer | None = None
+        self._clock: RunClock | None = None
         self._drain_timer: Timer | None = None
-        self._worked = self._working_since = 0.0
 
-    def start(self) -> None:
-        record, pending = self.record, self.pending
-        for edge in self.plan.graph.entries:
+    def feed_triggers(self, entries: Sequence[Edge]) -> None:
+        record = self.record
+        for edge in entries:
             lineage = (edge.target.index,)
             envelope = Envelope(lineage, lineage, record.started, _NOTHING, _NOTHING)
-            pending.append((edge, (record.payload,), (envelope,), (), None))
-        self.advance()
+            self.pending.append((edge, (record.payload,), (envelope,), (), None))
 
     def advance(self, feeder: Lane | None = None) -> None:
         """Do all that follows, without waiting, from what has just happened."""
         record, pending = self.record, self.pending
-        try:
-            while record.ended is None:
-                if pending:
-                    deliver(self, feeder)
-                elif self.ready_stations:
-                    station, *self.ready_stations = self.ready_stations
-                    station.emit_ready()
-                elif (endings := self._endings) is None:
-                    # With nothing held and nothing failed, every node's end is known already.
-                    if not (self.open or self.plan.speak_when_empty):
-                        return self.finish(_SUCCESS, all_done=True)
-                    self._begin_endings()
-                elif endings.untold:
-                    endings.tell_children(endings.untold.popleft())
-                elif fault := self._abort or endings.fault:
-                    self.finish(Status.FAILURE, fault)
-                elif not endings.open_terminals:
-                    self.finish(_SUCCESS)
-                else:
-                    return None
-        except BaseException:  # as when Ctrl-C lands in a pure function
-            self.finish(Status.CANCELLED)
-            raise
+        if self.journal is not None:
+            self.journal.touch()
+        while record.ended is None:
+            if pending or self.ready_stations:
+                deliver(self, feeder)
+            if (endings := self._endings) is None:
+                # With nothing held and nothing failed, every node's end is known already.
+                if not (self.open or self.plan.speak_when_empty):
+                    return self.finish(_SUCCESS, all_done=True)
+                self.begin_endings()
+            elif endings.untold:
+                endings.tell_children(endings.untold.popleft())
+            elif fault := self._abort or endings.fault:
+                self.finish(Status.FAILURE, fault)
+            elif not endings.open_terminals:
+                self.finish(_SUCCESS)
+            else:
+                break
         return None
 
-    def _begin_endings(self) -> Endings:
+    def begin_endings(self) -> Endings:
         endings = self._endings = Endings(self)
+        nodes = self.plan.graph.nodes
+        endings.untold += (nodes[index] for index in self.record.ends)
         for edge in self.plan.graph.entries:
             endings.end_input(edge.target)
         return endings
 
     def open_station(self, node: GraphNode) -> Station:
         station: Station
-        if (caller := self.plan.callers[node.index]) is not None:
+        if (caller := self.plan.callers[index := node.index]) is not None:
             station = Lane(self, node, caller)
         else:
             station = (Gathering if isinstance(node.behaviour, Collector) else Pairing)(self, node)
-        self.stations[node.index] = station
+        self.stations[index] = station
+        if index not in self.record.recorded and self.plan.frames[index] is None:
+            self.record.recorded[index] = 0
         return station
+
+    def deliveries(self) -> Iterator[tuple[int, Delivery]]:
+        """All that are not done, each with the index of its node."""
+        yield from self.stranded
+        for index, station in self.stations.items():
+            if station.open:
+                yield from zip(itertools.repeat(index), station.deliveries())
+
+    def memory(self, node: GraphNode) -> NodeMemory:
+        return self.record.memories.get(node.index, _NO_MEMORY)
+
+    def remember(self, node: GraphNode, **changes: object) -> None:
+        self.record.memories[node.index] = replace(self.memory(node), **changes)
+        self.touch()
+
+    def touch(self) -> None:
+        """Note that the record has changed."""
+        if self.journal is not None:
+            self.journal.touch()
 
     def end_node(
         self, node: GraphNode, status: Status | None = None, fault: Fault | None = None
@@ -128,7 +160,10 @@ class Run:
         record.ends[index] = NodeEnd(status, self.runtime.clock.now(), fault)
         if (station := self.stations.get(index)) is not None:
             station.close()
-        (self._endings or self._begin_endings()).untold.append(node)
+        if self._endings is None:
+            self.begin_endings()
+        else:
+            self._endings.untold.append(node)
 
     def fail_node(
         self, node: GraphNode, error: BaseException, status: Status = Status.FAILURE
@@ -143,84 +178,127 @@ class Run:
         self.end_node(node, status, fault)
 
     def work(self, change: int) -> None:
-        """Count work that begins or ends. The run's deadline counts only time with work."""
+        """Count work that begins or ends."""
         before = self.working
         self.working = before + change
-        if before and self.working:
-            return
-        runtime = self.runtime
-        runtime.count_working(change)
-        if self.plan.timeout and self.record.ended is None:
-            now = runtime.scheduler.monotonic()
-            if before:
-                self._worked += now - self._working_since
-            else:
-                self._working_since = now
-                if self._deadline is None:
-                    self._watch_deadline()
+        if self.runtime.closing:
+            self.runtime.stir()
+        if not (before and self.working):
+            if self.parent is not None:
+                self.parent.work(change)
+            if before and self._drain_timer is not None:
+                self.runtime.scheduler.soon(self._stop_if_drained)
+            if self.plan.timeout and self.record.ended is None:
+                self._clock = self._clock or RunClock(self)
+                self._clock.set_running(not before)
 
-    def _watch_deadline(self) -> None:
-        scheduler, self._deadline = self.runtime.scheduler, None
-        if self.working:
-            worked = self._worked + scheduler.monotonic() - self._working_since
-            left = max(self.plan.timeout - worked, 0)
-            expire = self._watch_deadline if left > 1e-9 else self._time_out
-            self._deadline = scheduler.later(left, expire)
-
-    def _time_out(self) -> None:
-        reason = f"TimeoutError: the run worked for longer than {self.plan.timeout:g} s"
-        self.finish(Status.TIMED_OUT, Fault(None, reason))
-
-    @property
-    def busy(self) -> bool:
-        return self.working > 0 or any(child.busy for child in self.children)
+    def note_time_worked(self) -> None:
+        if self._clock is not None and self.working and self.record.ended is None:
+            self._clock.set_running(True)
 
     def stop(self, mode: StopMode) -> None:
-        if mode is not StopMode.DRAIN or not self.busy:
-            return self.finish(Status.STOPPED)
-        if self._drain_timer is None:
-            self.record.control_state = "STOPPING"
+        record = self.record
+        if mode is not StopMode.DRAIN or self.held:
+            self.finish(Status.STOPPED)
+        elif record.drain_until is None and record.ended is None:
             timeout = self.runtime.settings.drain_timeout.total_seconds()
-            self._drain_timer = self.runtime.scheduler.later(timeout, self.finish, Status.STOPPED)
-            for node in self.plan.sources:
-                lane = self.stations.get(node.index)
-                if isinstance(lane, Lane) and not lane.ended:
-                    lane.stop()
-        return None
+            record.control_state, record.drain_until = (
+                "STOPPING",
+                self.runtime.clock.now() + timeout,
+            )
+            was_working = self.working
+            self.drain(timeout)  # which may flush a batch, and so make work
+            if not (was_working or self.working):
+                self.finish(Status.STOPPED)
 
-    def finish(self, status: Status, fault: Fault | None = None, all_done: bool = False) -> None:
+    def drain(self, seconds: float) -> None:
+        self._drain_timer = self.runtime.scheduler.later(seconds, self.finish, Status.STOPPED)
+        for node in self.plan.sources:
+            if isinstance(lane := self.stations.get(node.index), Lane) and not lane.ended:
+                lane.publish_streams()
+            self.end_node(node, Status.STOPPED)
+        self.advance()
+
+    def _stop_if_drained(self) -> None:
+        """Stop now if none of the waits that remain can end before the drain does."""
+        limit = self.record.drain_until or 0
+        waits = (delivery.progress.parked for _, delivery in self.deliveries())
+        if not self.working and not any(
+            wait and (wait.signal or wait.child_id or (wait.until or 0) <= limit) for wait in waits
+        ):
+            self.finish(Status.STOPPED)
+
+    def break_down(self, node: GraphNode, error: Exception) -> None:
+        logging.getLogger("yukta").error("Run %s broke down", self.record.id, exc_info=error)
+        self.record.lost_work = True
+        self.pending.clear()
+        self.finish(Status.ERROR, describe(node.id, error, self.runtime.secrets.mask)[0])
+
+    def finish(
+        self, status: Status, fault: Fault | None = None, all_done: bool = False, undo: bool = False
+    ) -> None:
         record = self.record
         if record.ended is not None:
             return
-        record.status = Status.STOPPED if self._drain_timer and status is _SUCCESS else status
-        record.ended, record.fault = (now := self.runtime.clock.now()), fault
+        if status is not _SUCCESS:
+            # Output that is already made goes on, so that a retry finds it and does not redo it.
+            for station in list(self.stations.values()):
+                station.hand_over()
+            deliver(self, None)
+            if undo or status in (Status.FAILURE, Status.TIMED_OUT):
+                record.undoing = Undoing()
+        elif record.drain_until is not None:
+            status = Status.STOPPED
+        record.status, record.fault = status, fault
+        record.ended = now = self.runtime.clock.now()
         if fault is not None and self._causes:
             record.cause = self._causes.get(fault.node_id)
         self.unwinding += 1
         if not all_done:
             for index in record.received.keys() - record.ends.keys():
                 record.ends[index] = NodeEnd(Status.CANCELLED, now)
-        for station in self.stations.values():
-            if not station.ended:
-                station.close()
-        if self._deadline is not None:
-            self._deadline.cancel()
+            for station in self.stations.values():
+                if not station.ended:
+                    station.close()
+            for child in self.children if self.held else ():
+                child.finish(status if status is Status.ABORTED else Status.CANCELLED, fault)
+        if self._clock is not None:
+            self._clock.stop()
         if self._drain_timer is not None:
             self._drain_timer.cancel()
         self.unwound()
 
     def unwound(self) -> None:
         self.unwinding -= 1
-        if self.unwinding or self.record.ended is None or self.over:
-            return
-        self.over = True
-        self.stations, self._endings = {}, None
-        self.runtime.forget(self)
+        record = self.record
+        if self.unwinding or record.ended is None or self.sealed:
+            return self.touch()
+        if record.undoing is not None and record.undoing.done < record.undo_count:
+            return self.runtime.undo(self)
+        self.sealed = True
+        if self.stations or self.stranded or self.journal:
+            store_outputs(self)
+            write_last_entry(self)
+            for station in self.stations.values():
+                if station.open:  # the traceback of a failure may keep it alive
+                    station.forget_deliveries()
+            self.stations, self.stranded = {}, []
+        self._endings = self._clock = None
         self.file.finish()
+        if self.runtime.committer is None:
+            return self.let_go()
+        return self.runtime.committer.after(self.let_go)
+
+    def let_go(self) -> None:
+        """The run is over, or the engine has closed without it: nobody waits any longer."""
+        if self.over:
+            return
+        self.over, self.journal = True, None
+        self.runtime.forget(self)
         self._announce()
         if self._over_event is not None:
             self._over_event.set()
-        for callback in self._when_over:
+        for callback in self._when_over if self.record.ended is not None else ():
             callback()
 
     def when_over(self, callback: Callable[[], None]) -> None:
@@ -247,20 +325,18 @@ class Run:
             changed.set()
 
     def tally(self, node: GraphNode, name: str, count: int = 1) -> None:
-        tallies = self.record.tallies.setdefault(node.index, {})
-        tallies[name] = tallies.get(name, 0) + count
+        tallies = self.record.tallies.get(node.index, {})
+        self.record.tallies[node.index] = tallies | {name: tallies.get(name, 0) + count}
 
     def record_results(self, node: GraphNode, payloads: Sequence[Json]) -> None:
-        record, runtime = self.record, self.runtime
-        chunk = Chunk(
-            record.result_count, len(payloads), node.index, runtime.clock.now(), encode(payloads)
-        )
-        record.result_count += len(payloads)
-        self.file.append(Feed.RESULTS, chunk, runtime.settings.retained_results)
+        record, runtime, count = self.record, self.runtime, len(payloads)
+        chunk = Chunk(record.result_count, count, node.index, runtime.clock.now(), encode(payloads))
+        record.result_count += count
+        self.file.append(_RESULTS, chunk, runtime.settings.retained_results)
         self._announce()
 
     def log(self, node: GraphNode, text: str, level: str = "INFO", stream: str = "STDOUT") -> None:
-        if self.over:
+        if self.sealed or self.over:
             return
         record, runtime = self.record, self.runtime
         text = storable(text, runtime.secrets.mask, _MAX_LINE_CHARS)
@@ -268,6 +344,7 @@ class Run:
         chunk = Chunk(record.log_count, 1, node.index, runtime.clock.now(), data)
         record.log_count += 1
         self.file.append(Feed.LOG, chunk, runtime.settings.retained_log_lines)
+        self.touch()
         self._announce()
         severity = logging.getLevelNamesMapping().get(level, logging.INFO)
         _node_log.log(severity, "[%s] %r: %r", record.id, node.id, text)

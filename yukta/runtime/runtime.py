@@ -1,17 +1,21 @@
 """What the runs of one engine share."""
 
 import os
-from typing import TYPE_CHECKING
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, Any
 
 import trio
 
 from yukta.control.approvals import Approvals
+from yukta.control.compensation import compensate
+from yukta.control.library import Library
+from yukta.control.schedules import Schedules
 from yukta.definition.functions import FunctionNode, unbound
 from yukta.definition.graph import GraphNode
 from yukta.errors import NotFound, Unavailable
 from yukta.expressions import Variables
-from yukta.journal import RunRecord, Store
-from yukta.records import nearest
+from yukta.journal import RunFile, RunRecord, Store
+from yukta.journal.committer import Committer
 from yukta.runtime.clock import Clock
 from yukta.runtime.deliveries import Delivery
 from yukta.runtime.plan import Plan
@@ -20,12 +24,14 @@ from yukta.runtime.scheduler import Scheduler, Timer
 from yukta.runtime.throttle import Throttle
 from yukta.runtime.workers import Workers
 from yukta.secrets import Secrets
-from yukta.settings import EngineSettings
+from yukta.settings import EngineSettings, SettingGroups
 from yukta.status import Status
 from yukta.values import Json
 
 if TYPE_CHECKING:
     from yukta.registry import Registry
+
+_RECORDED_IN_MEMORY, _RECORDED_ON_DISK = 4 << 20, 256 << 20
 
 
 class Runtime:
@@ -33,87 +39,139 @@ class Runtime:
         self,
         nursery: trio.Nursery,
         registry: "Registry",
-        settings: EngineSettings,
+        groups: SettingGroups,
         store: Store,
         clock: Clock,
     ) -> None:
-        self.settings, self.store, self.clock, self.codec = settings, store, clock, registry.codec
-        self.secrets = Secrets(registry.hook.yukta_secret)
+        self._nursery, self.store, self.clock, self.codec = nursery, store, clock, registry.codec
+        self.settings = settings = groups.of(EngineSettings)
         self.variables = Variables(settings.allowed_variables, settings.variables, os.environ)
         self.scheduler = Scheduler()
-        self.workers = Workers(nursery, self.scheduler)
+        self.committer = Committer(store, self.scheduler) if store.durable else None
+        self.workers = Workers(self.spawn, self.scheduler)
         self.threads = trio.CapacityLimiter(settings.max_threads)
+        self.library = Library(registry, groups, store, clock)
+        self.secrets = Secrets(registry.hook.yukta_secret, self.library.sessions)
         self.approvals = Approvals()
-        self.plans: dict[str, dict[str, Plan]] = {}
+        self.schedules = Schedules(self)
         self.live: dict[str, Run] = {}
         self.wait_timers: dict[Delivery, Timer] = {}
         self.data_locks: dict[str, trio.Semaphore] = {}
+        self.claimed: dict[object, trio.Event] = {}  # start keys and reruns that are under way
+        usual_cap = _RECORDED_ON_DISK if store.durable else _RECORDED_IN_MEMORY
+        self.recorded_bytes_cap = (
+            usual_cap if settings.recorded_bytes is None else settings.recorded_bytes
+        )
         self.closing = self.closed = False
         self._throttles: dict[object, Throttle] = {}
-        self._working_runs = 0
-        self._quieter: trio.Event | None = None
-        nursery.start_soon(self.scheduler.serve_callbacks, name="yukta callbacks")
-        nursery.start_soon(self.scheduler.serve_timers, name="yukta timers")
+        self.abandoned_attempts = 0  # that are still cleaning up
+        self._stirred: trio.Event | None = None
+        self.spawn(self.scheduler.serve_callbacks)
+        self.spawn(self.scheduler.serve_timers)
+        if self.committer is not None:
+            self.spawn(self.committer.serve)
+
+    def spawn(self, function: Callable[..., Awaitable[None]], *arguments: Any) -> None:
+        async def guarded() -> None:
+            try:
+                await function(*arguments)
+            except trio.Cancelled:
+                raise
+            except BaseException:
+                self.distrust()
+                raise
+
+        self._nursery.start_soon(guarded, name=f"yukta {function.__name__}")
+
+    def distrust(self) -> None:
+        """A step may have been cut in half, as by Ctrl-C. The last commit is the one to keep."""
+        if self.committer is not None:
+            self.committer.halt()
 
     def check_open(self) -> None:
         if self.closed:
             raise Unavailable("the engine is closed; use it inside its `async with` block")
 
-    def plan_of(self, session_id: str, workflow_id: str) -> Plan:
-        plans = self.plans.get(session_id, {})
-        if (plan := plans.get(workflow_id)) is None:
-            missing = f"Workflow not found: '{workflow_id}' in session: '{session_id}'"
-            raise NotFound(missing + nearest(str(workflow_id), plans))
-        return plan
+    def check_starting(self) -> None:
+        if self.closing:
+            raise Unavailable("the engine is closed or closing, and starts no more runs")
 
-    def start(self, plan: Plan, payload: Json, parent: Run | None = None) -> Run:
-        """Start a run on a sealed *payload*. Its pure beginning is done before this returns."""
+    async def committed(self, *, patient: bool = True) -> None:
+        """Return once all that has happened so far is stored."""
+        if self.committer is not None:
+            await self.committer.wait(patient=patient)
+
+    def create(self, plan: Plan, payload: Json, parent: Run | None = None, **facts: Any) -> Run:
+        """A run on a sealed *payload*, with nothing in it yet."""
         now = self.clock.now()
         id = self.clock.new_id(now)
-        record = RunRecord(id, id, plan.outline, payload, now)
-        run = self.live[id] = Run(self, plan, self.store.create_run(record))
+        record = RunRecord(id, id, payload, now, outline=plan.outline, **facts)
         if parent is not None:
             record.parent_id, record.depth = parent.record.id, parent.record.depth + 1
-            run.context = parent.context
-        run.start()
+        run = self.live[id] = Run(self, plan, self.store.create_run(record))
+        if parent is not None:
+            run.parent, run.context = parent, parent.context
         return run
+
+    def start(self, plan: Plan, payload: Json, parent: Run | None = None, **facts: Any) -> Run:
+        """Start a run. Its pure beginning is done before this returns."""
+        run = self.create(plan, payload, parent, **facts)
+        run.feed_triggers(plan.graph.entries)
+        try:
+            run.advance()
+        except BaseException:  # as when Ctrl-C lands in a pure function
+            run.pending.clear()
+            run.finish(Status.CANCELLED)
+            raise
+        return run
+
+    async def acknowledge(self, run: Run) -> None:
+        """Return once the new run is stored. If it cannot be, the run never was."""
+        try:
+            await self.committed(patient=False)
+        except Unavailable:
+            run.finish(Status.CANCELLED)
+            run.sealed = True
+            run.let_go()
+            self.store.delete_run(run.record.id)
+            raise
+
+    async def file_of(self, execution_id: str) -> RunFile:
+        if (run := self.live.get(execution_id)) is not None:
+            return run.file
+        if (file := await self.store.find_run(execution_id)) is None:
+            raise NotFound(f"Execution not found: {execution_id}")
+        return file
+
+    def undo(self, run: Run) -> None:
+        """Compensate a failed run, which is not over until that is done."""
+        run.touch()
+        if run.held is None and not self.closed:
+            run.unwinding += 1
+            run.work(+1)
+            run.context.copy().run(self.spawn, compensate, run)
 
     def forget(self, run: Run) -> None:
         del self.live[run.record.id]
-        self.approvals.forget(run)
-        if self._quieter is not None:
-            self._quieter.set()
+        self.stir()
 
     def throttle_for(self, plan: Plan, node: GraphNode) -> Throttle:
         """One for each function, wherever it is used, and one for each other node."""
         owner: object = plan.outline.session_id, plan.outline.workflow_id, node.id
-        if isinstance(node.behaviour, FunctionNode):
+        # A held-back generator keeps its place, so sharing one along a chain would deadlock.
+        if isinstance(node.behaviour, FunctionNode) and not node.style.streams:
             owner = unbound(node.behaviour.function)
         key = owner, node.policy.limit, node.policy.rate
         if key not in self._throttles:
             self._throttles[key] = Throttle(self.scheduler, node.policy.limit, node.policy.rate)
         return self._throttles[key]
 
-    def count_working(self, change: int) -> None:
-        self._working_runs += change
-        if self._quieter is not None and not self._working_runs:
-            self._quieter.set()
+    def stir(self) -> None:
+        """Let `wait_until` look again."""
+        if self._stirred is not None:
+            self._stirred.set()
 
-    async def wait_until_quiet(self) -> None:
-        """Return once every live run only waits."""
-        while any(run.working or run.unwinding for run in self.live.values()):
-            self._quieter = trio.Event()
-            await self._quieter.wait()
-        self._quieter = None
-
-    def cancel_runs(self) -> None:
-        self.closing = True
-        for run in list(self.live.values()):
-            run.finish(Status.CANCELLED)
-
-    def close(self) -> None:
-        """Give up on whatever is still cleaning up, so that nobody waits for it."""
-        self.closed = True
-        for run in list(self.live.values()):
-            run.unwinding = 1
-            run.unwound()
+    async def wait_until(self, condition: Callable[[], bool]) -> None:
+        while not condition():
+            self._stirred = trio.Event()
+            await self._stirred.wait()

@@ -4,10 +4,16 @@ from typing import TYPE_CHECKING
 
 import trio
 
-from yukta.values import Json
+from yukta.values import Json, decode, encode
 
 if TYPE_CHECKING:
     from yukta.runtime.run import Run
+
+_KIND = "value"
+
+
+def _key(namespace: str, key: str) -> str:
+    return encode((namespace, key)).decode()
 
 
 class SessionData:
@@ -23,17 +29,24 @@ class SessionData:
         locks = run.runtime.data_locks
         lock = locks.setdefault(run.record.outline.session_id, trio.Semaphore(1))
         await lock.acquire()
+        try:
+            await run.runtime.committed()  # so that it reads what the last holder wrote
+        except BaseException:
+            lock.release()
+            raise
         return cls(run, lock)
 
     async def get(self, namespace: str, key: str) -> Json:
         """The value, or None. It is shared: never change it."""
         if (namespace, key) in self._writes:
             return self._writes[namespace, key]
-        return await self._run.runtime.store.read_value(self._session_id, namespace, key)
+        store = self._run.runtime.store
+        data = await store.read_document(_KIND, self._session_id, _key(namespace, key))
+        return None if data is None else decode(data)
 
     async def count(self) -> int:
         """How many values the session had before this attempt, in all namespaces."""
-        return await self._run.runtime.store.count_values(self._session_id)
+        return await self._run.runtime.store.count_documents(_KIND, self._session_id)
 
     def put(self, namespace: str, key: str, value: Json) -> None:
         """Set a value. None deletes it."""
@@ -41,6 +54,8 @@ class SessionData:
 
     def close(self, *, keep: bool) -> None:
         if keep:
+            store = self._run.runtime.store
             for (namespace, key), value in self._writes.items():
-                self._run.runtime.store.write_value(self._session_id, namespace, key, value)
+                data = None if value is None else encode(value)
+                store.write_document(_KIND, self._session_id, _key(namespace, key), data)
         self._lock.release()

@@ -1,12 +1,15 @@
 """Where messages wait. A run has a station for each node that has had to hold one."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from yukta.definition.graph import Edge, GraphNode
+from yukta.journal.records import INCOMPLETE, RunRecord
 from yukta.messages import Envelope, Message, Turns
 from yukta.runtime.context import Place
-from yukta.runtime.deliveries import NOT_BEGUN, Delivery
+from yukta.runtime.deliveries import NOT_BEGUN, Delivery, Output
+from yukta.runtime.flow import send_outputs, strand
+from yukta.runtime.outputs_kept import BUFFERED_MESSAGES, Sent, store_outputs
 from yukta.runtime.scheduler import Timer
 from yukta.status import Status
 from yukta.values import Json
@@ -19,17 +22,19 @@ if TYPE_CHECKING:
 class Station(Place):
     """On its own, it stands for a node that has ended and takes nothing more."""
 
-    __slots__ = ("_deadline", "_feeders", "ended", "input_ended", "open")
+    __slots__ = ("_deadline", "_feeders", "ended", "feeder", "input_ended", "open")
 
     def __init__(self, run: "Run", node: GraphNode) -> None:
         self.run, self.node = run, node
         self.ended = self.input_ended = False
         self.open = 0  # deliveries that are not done
         self._feeders: tuple[Lane, ...] = ()  # those that it holds back
+        self.feeder: Lane | None = None  # the latest
         self._deadline: Timer | None = None
         if node.policy.deadline_ms:
-            seconds = node.policy.deadline_ms / 1000
-            self._deadline = run.runtime.scheduler.later(seconds, self._miss_deadline, seconds)
+            seconds, now = node.policy.deadline_ms / 1000, run.runtime.clock.now()
+            left = run.record.began.get(node.index, now) + seconds - now
+            self._deadline = run.runtime.scheduler.later(left, self._miss_deadline, seconds)
 
     def receive(
         self,
@@ -40,23 +45,58 @@ class Station(Place):
         dropped_by: int | None = None,
     ) -> bool:
         """Take a batch. True asks the feeder to hold back until `let_feeders_go`."""
-        if self.ended:
-            return False
         run, deliveries, position = self.run, [], edge.position
-        id = run.last_delivery
+        if self.ended:
+            strand(run, self.node, payloads, envelopes, turns, position, dropped_by)
+            return False
+        id = run.record.last_delivery
         for offset, payload in enumerate(payloads):
             id += 1
             envelope = envelopes[offset]
             deliveries.append(
                 Delivery(id, position, payload, envelope, turns, NOT_BEGUN, dropped_by)
             )
-        run.last_delivery = id
+        run.record.last_delivery = id
+        if run.journal is not None:
+            run.journal.opened(self.node.index, deliveries)
         run.open += len(deliveries)
         self.open += len(deliveries)
         return self.take(deliveries)
 
+    def adopt(self, deliveries: list[Delivery], children: Mapping[str, RunRecord]) -> None:
+        """Take deliveries back from a journal. *children* are the runs that they may wait for."""
+        self.run.open += len(deliveries)
+        self.open += len(deliveries)
+        self.take(deliveries)
+
     def take(self, deliveries: list[Delivery]) -> bool:
         return False
+
+    def deliveries(self) -> Iterable[Delivery]:
+        """Those that are not done."""
+        return ()
+
+    def forget_deliveries(self) -> None:
+        """Free them, whoever may still refer to this station."""
+
+    def hand_over(self) -> None:
+        """Queue any output that is waiting to make a batch."""
+
+    def parent_gave_up(self, edge: Edge) -> None:
+        """Hear that the source of *edge* ended without handling all of its input."""
+
+    def send(self, outputs: Sequence[Output], turns: Turns) -> None:
+        if outputs:
+            self.note_sent(Sent(self.node.index, turns, outputs), len(outputs))
+            send_outputs(self.run, self.node, outputs, turns)
+
+    def note_sent(self, batch: Sent, count: int) -> None:
+        run = self.run
+        if run.record.recorded.get(batch.node, INCOMPLETE) != INCOMPLETE and self.node.out_edges:
+            run.sent.append(batch)
+            run.sent_count += count
+            if run.sent_count >= BUFFERED_MESSAGES:
+                store_outputs(run)
 
     def emit_ready(self) -> None:
         """Called, if `run.ready_stations` lists it, once no batch is pending."""
@@ -65,6 +105,8 @@ class Station(Place):
         """These are done. Their output must be sent in the same step."""
         self.open -= len(deliveries)
         self.run.open -= len(deliveries)
+        if self.run.journal is not None:
+            self.run.journal.closed(deliveries)
 
     def end_input(self) -> None:
         self.input_ended = True

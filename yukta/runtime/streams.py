@@ -19,6 +19,7 @@ from yukta.outcomes import SKIP, Directive, Wait
 from yukta.runtime.deliveries import Output
 from yukta.runtime.flow import send
 from yukta.runtime.outputs import Minted, shape
+from yukta.runtime.outputs_kept import Sent
 from yukta.values import Json
 
 if TYPE_CHECKING:
@@ -129,6 +130,8 @@ class Stream:
         direct = len(payloads) >= _WORTH_A_BATCH and not progress.outputs and lane.is_due(delivery)
         if direct:
             lane.hand_over()
+            minted = payloads, envelopes.like, envelopes.positions[0]
+            lane.note_sent(Sent(lane.node.index, delivery.turns, (), minted), len(payloads))
             send(lane.run, lane.node, payloads, envelopes, delivery.turns)
         else:
             chunk += _outputs(payloads, envelopes)
@@ -137,6 +140,7 @@ class Stream:
                 [*progress.outputs, *chunk],
             )
         progress.sent += len(payloads)
+        progress.deaths = 0 if payloads else progress.deaths
         if state:
             progress.state, progress.mark, progress.digest = state, progress.sent, 0
         else:

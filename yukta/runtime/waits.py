@@ -2,9 +2,11 @@
 
 import functools
 import math
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from yukta.errors import BadInput
+from yukta.journal import RunRecord
 from yukta.outcomes import Answer, AwaitSignal, ChildEnd, RunWorkflow, Sleep, Wait, Wake
 from yukta.runtime.context import Context
 from yukta.runtime.deliveries import Delivery, Parked
@@ -42,7 +44,22 @@ def park(lane: "Lane", delivery: Delivery, wait: Wait, ctx: Context) -> None:
 def back_off(lane: "Lane", delivery: Delivery, seconds: float) -> None:
     now = lane.run.runtime.clock.now()
     delivery.progress.parked = Parked(now, now + seconds, backoff=True)
+    if lane.run.journal is not None:
+        lane.run.journal.progressed(delivery)
     _arm(lane, delivery, seconds, None)
+
+
+def wait_again(lane: "Lane", delivery: Delivery, children: Mapping[str, RunRecord]) -> None:
+    """Go on with a wait that a journal kept."""
+    runtime, parked = lane.run.runtime, delivery.progress.parked
+    assert parked is not None
+    child = runtime.live.get(parked.child_id or "")
+    if parked.child_id is not None and child is None:
+        gone = ChildEnd(parked.child_id, Status.ABORTED.value, "its record is gone")
+        record = children.get(parked.child_id)
+        return wake(lane, delivery, child=_child_end(record) if record else gone)
+    left = None if parked.until is None else parked.until - runtime.clock.now()
+    return _arm(lane, delivery, left, child)
 
 
 def _arm(lane: "Lane", delivery: Delivery, seconds: float | None, child: "Run | None") -> None:
@@ -56,14 +73,13 @@ def _arm(lane: "Lane", delivery: Delivery, seconds: float | None, child: "Run | 
     elif parked.signal is not None:
         run.runtime.approvals.open(lane, delivery)
     elif child is not None:
-        run.children = (*run.children, child)
         child.when_over(functools.partial(_child_ended, lane, delivery, child))
 
 
 def _start_child(parent: "Run", wait: RunWorkflow, ctx: Context) -> "Run":
     if (depth := parent.record.depth + 1) > MAX_DEPTH:
         raise BadInput(f"sub-workflows are nested more than {MAX_DEPTH} levels deep")
-    plan = parent.runtime.plan_of(parent.record.outline.session_id, wait.workflow_id)
+    plan = parent.runtime.library.plan_of(parent.record.outline.session_id, wait.workflow_id)
     payload = ctx._sealed(wait.payload, "payload")
     payload = payload if isinstance(payload, dict) else {"input": payload}
     payload |= {"yukta.depth": depth, "yukta.parentExecutionId": parent.record.id}
@@ -72,25 +88,25 @@ def _start_child(parent: "Run", wait: RunWorkflow, ctx: Context) -> "Run":
 
 def _child_ended(lane: "Lane", delivery: Delivery, child: "Run") -> None:
     run = lane.run
-    run.children = [other for other in run.children if other is not child]
     run.work(+1)
 
     def tell_parent() -> None:
         parked = delivery.progress.parked
         if not lane.ended and parked is not None and parked.child_id == child.record.id:
-            wake(lane, delivery, child=_child_end(child))
+            wake(lane, delivery, child=_child_end(child.record))
         run.work(-1)
 
     run.runtime.scheduler.soon(tell_parent)
 
 
-def _child_end(child: "Run") -> ChildEnd:
-    record, nodes = child.record, child.record.outline.nodes
+def _child_end(record: RunRecord) -> ChildEnd:
+    nodes = record.outline.nodes
     reports = [nodes[index].report for index in record.received if nodes[index].report]
     error = record.fault.error if record.fault else None
+    traceback = record.fault.traceback if record.fault else None
     if record.fault and record.fault.node_id:
         error = f"node {record.fault.node_id!r}: {error}"
-    return ChildEnd(record.id, record.status.value, error, reports)
+    return ChildEnd(record.id, record.status.value, error, reports, traceback)
 
 
 def _expire(lane: "Lane", delivery: Delivery) -> None:
@@ -129,4 +145,5 @@ def abandon_wait(lane: "Lane", delivery: Delivery) -> None:
     elif (child := run.runtime.live.get(parked.child_id or "")) is not None:
         run.unwinding += 1
         child.when_over(run.unwound)
-        child.finish(Status.CANCELLED)
+        stopped = run.record.ended is not None and run.record.undoing is None
+        child.finish(Status.CANCELLED, undo=not stopped)

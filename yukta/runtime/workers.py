@@ -1,10 +1,13 @@
 """The tasks that perform attempts. They are reused, because starting one costs several hops."""
 
+from collections.abc import Callable
+from contextvars import Context
 from time import perf_counter
 from typing import TYPE_CHECKING
 
 import trio
 
+from yukta.runtime.flow import is_node_error
 from yukta.runtime.scheduler import Scheduler
 
 if TYPE_CHECKING:
@@ -14,9 +17,13 @@ if TYPE_CHECKING:
 _MAX_IDLE, _IDLE_SECONDS = 128, 0.25
 
 
+def _differ(used: Context, fresh: Context) -> bool:
+    return len(used) != len(fresh) or any(used[name] is not fresh.get(name) for name in used)
+
+
 class Workers:
-    def __init__(self, nursery: trio.Nursery, scheduler: Scheduler) -> None:
-        self._nursery, self._scheduler = nursery, scheduler
+    def __init__(self, spawn: Callable[..., None], scheduler: Scheduler) -> None:
+        self._spawn, self._scheduler = spawn, scheduler
         self._idle: dict[trio.lowlevel.Task, None] = {}
         self._woken: dict[trio.lowlevel.Task, Attempt] = {}
         self._retiring = False
@@ -35,10 +42,7 @@ class Workers:
             self._woken[task] = attempt
             trio.lowlevel.reschedule(task)
         else:
-            run.context.run(self._start_task, attempt)
-
-    def _start_task(self, attempt: "Attempt") -> None:
-        self._nursery.start_soon(self._work, attempt, name="yukta worker")
+            run.context.copy().run(self._spawn, self._work, attempt)
 
     async def _work(self, attempt: "Attempt | None") -> None:
         task, scheduler = trio.lowlevel.current_task(), self._scheduler
@@ -62,15 +66,19 @@ class Workers:
                         attempt.conclude()
                         attempt, self._taken, self._free_for = self._taken, None, None
                         if attempt is not None:
-                            if perf_counter() > scheduler.slice_end:
+                            starter = attempt.lane.run.context
+                            if task.context and _differ(task.context, starter):
+                                task.context = starter.copy()  # which holds from the next step on
+                                await scheduler.breathe()
+                            elif perf_counter() > scheduler.slice_end:
                                 await scheduler.breathe()
                         elif len(self._idle) < _MAX_IDLE:
                             self._rest(task)
                             await trio.lowlevel.wait_task_rescheduled(abort)
                             attempt = self._woken.pop(task, None)
-            except ExceptionGroup:
+            except BaseExceptionGroup as group:
                 # Errors that a cancelled attempt raised beside its cancellation.
-                if not scope.cancel_called:
+                if not (scope.cancel_called and is_node_error(group)):
                     raise
 
     def _rest(self, task: trio.lowlevel.Task) -> None:

@@ -1,0 +1,1 @@
+"""The alembic environment. `upgrade` in `sqlite_file.py` runs it."""

@@ -1,0 +1,66 @@
+"""The first tables."""
+
+from typing import Any
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "1"
+down_revision = None
+
+
+def _required(name: str, kind: Any) -> sa.Column[Any]:
+    return sa.Column(name, kind, nullable=False)
+
+
+def upgrade() -> None:
+    op.create_table(
+        "documents",
+        *(_required(name, sa.Text) for name in ("session_id", "kind", "key")),
+        _required("data", sa.LargeBinary),
+        sa.PrimaryKeyConstraint("session_id", "kind", "key"),
+    )
+    op.create_index("documents_by_kind", "documents", ["kind"])
+    op.create_table(
+        "outlines",
+        *(_required(name, sa.Text) for name in ("session_id", "workflow_id", "hash")),
+        _required("data", sa.LargeBinary),
+        sa.PrimaryKeyConstraint("session_id", "workflow_id", "hash"),
+    )
+    op.create_table(
+        "runs",
+        *(_required(name, sa.Text) for name in ("id", "session_id", "workflow_id", "hash")),
+        sa.Column("key", sa.Text),
+        sa.Column("parent_id", sa.Text),
+        _required("status", sa.Text),
+        _required("state", sa.SmallInteger),
+        _required("started", sa.Double),
+        sa.Column("ended", sa.Double),
+        sa.Column("owner", sa.Text),
+        sa.Column("lease_until", sa.Double),
+        _required("fence", sa.BigInteger),
+        _required("facts", sa.LargeBinary),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index("runs_by_session", "runs", ["session_id", "id"])
+    op.create_index("runs_by_workflow", "runs", ["session_id", "workflow_id", "id"])
+    op.create_index("runs_by_state", "runs", ["state", "ended"])
+    op.create_index(
+        "runs_by_key",
+        "runs",
+        ["session_id", "workflow_id", "key"],
+        unique=True,
+        sqlite_where=sa.text('"key" IS NOT NULL'),
+    )
+    op.create_table(
+        "chunks",
+        _required("run_id", sa.Text),
+        _required("feed", sa.SmallInteger),
+        _required("end", sa.BigInteger),
+        _required("count", sa.Integer),
+        _required("node", sa.Integer),
+        _required("time", sa.Double),
+        _required("data", sa.LargeBinary),
+        sa.PrimaryKeyConstraint("run_id", "feed", "end"),
+        sqlite_with_rowid=False,
+    )

@@ -1,0 +1,247 @@
+"""The `Store` protocol on a SQL database."""
+
+import contextlib
+import functools
+import uuid
+from collections.abc import AsyncIterator, Callable, Sequence
+from time import perf_counter
+from typing import Any, TypeVar
+
+import sqlalchemy as sa
+import trio
+
+from yukta import Status, Unavailable
+from yukta.journal import Chunk, Feed, Outline, RunQuery, RunRecord, RunRow
+from yukta_plugins.sql_store import writes
+from yukta_plugins.sql_store.pruning import prune_step
+from yukta_plugins.sql_store.schema import State, chunks, documents, outlines, runs
+from yukta_plugins.sql_store.sqlite_file import SqliteFile
+from yukta_plugins.sql_store.writes import OutlineKey, Statement, Writes
+
+Result = TypeVar("Result")
+
+# Waking a thread costs as much as an fsync on a fast disk. So a small commit is made on the loop,
+# for as long as such commits stay well within a time slice.
+_SMALL_ROWS, _SMALL_BYTES, _QUICK_SECONDS = 8, 65_536, 0.001
+_KEPT_RESULT_BYTES = 4096
+_READERS = 4
+_CHUNK_COLUMNS = (
+    chunks.c.end - chunks.c["count"],
+    chunks.c["count"],
+    chunks.c.node,
+    chunks.c.time,
+    chunks.c.data,
+)
+_READ_CHUNKS = (
+    sa.select(*_CHUNK_COLUMNS)
+    .where(chunks.c.run_id == sa.bindparam("id"), chunks.c.feed == sa.bindparam("feed"))
+    .where(chunks.c.end > sa.bindparam("position"))
+    .order_by(chunks.c.end)
+    .limit(sa.bindparam("limit"))
+)
+
+
+class SqlRunFile:
+    __slots__ = ("_over", "_results", "_store", "record")
+
+    def __init__(self, store: "SqlStore", record: RunRecord, is_new: bool = False) -> None:
+        self._store, self.record, self._over = store, record, False
+        # Most runs have one small result, which their starter asks for next.
+        self._results: tuple[Chunk, ...] | None = () if is_new else None
+
+    def append(self, feed: Feed, chunk: Chunk, keep: int | None = None) -> None:
+        queue, id, number = self._store.queue, self.record.id, int(feed)
+        end = chunk.position + chunk.count
+        queue.chunks.append((id, number, end, chunk.count, chunk.node, chunk.time, chunk.data))
+        queue.size += len(chunk.data)
+        if keep is not None and end > keep:
+            queue.trims[id, number] = end - keep
+        if not number and self._results is not None:
+            small = not self._results and len(chunk.data) <= _KEPT_RESULT_BYTES
+            self._results = (chunk,) if small else None
+
+    def finish(self) -> None:
+        self._over = True
+        self._store.queue.runs[self.record.id] = self.record, State.OVER
+
+    async def read(self, feed: Feed, position: int, limit: int) -> Sequence[Chunk]:
+        if self._over and self._results is not None and feed is Feed.RESULTS:
+            return [chunk for chunk in self._results if chunk.end > position]
+        where = {"id": self.record.id, "feed": int(feed), "position": position, "limit": limit}
+        return [Chunk(*row) for row in await self._store.select(_READ_CHUNKS, where)]
+
+
+class SqlStore:
+    durable = True
+
+    def __init__(self, database: SqliteFile) -> None:
+        self._database, self._owner = database, uuid.uuid4().hex
+        self.queue = Writes()
+        self._engine: sa.Engine | None = None
+        self._writing, self._readers = trio.Semaphore(1), trio.CapacityLimiter(_READERS)
+        self._commit_seconds = 0.0  # a moving average
+        # A virtual clock would jump ahead while the loop waits for a thread.
+        self._threads = not hasattr(trio.lowlevel.current_clock(), "jump")
+
+    @contextlib.asynccontextmanager
+    async def opened(self) -> AsyncIterator[None]:
+        stack = contextlib.ExitStack()
+        try:
+            self._engine = await self._call(lambda: stack.enter_context(self._database.opened()))
+            self._writer = self._engine.raw_connection()
+            stack.callback(self._writer.close)
+            yield
+        finally:
+            self._engine = None
+            with trio.CancelScope(shield=True):
+                await self._call(stack.close)
+
+    async def _call(
+        self, function: Callable[[], Result], limiter: trio.CapacityLimiter | None = None
+    ) -> Result:
+        if not self._threads:
+            return function()
+        return await trio.to_thread.run_sync(function, limiter=limiter or trio.CapacityLimiter(1))
+
+    @contextlib.contextmanager
+    def _reporting(self) -> Any:
+        if self._engine is None:
+            raise Unavailable("the engine is closed; use it inside its `async with` block")
+        try:
+            yield self._engine
+        except self._database.errors as error:
+            # The driver's own error, because SQLAlchemy's quotes the statement's parameters.
+            reason = getattr(error, "orig", error)
+            raise Unavailable(f"the store {self._database} failed: {reason}") from None
+
+    async def select(
+        self, statement: sa.Select[Any], parameters: dict[str, Any] | None = None
+    ) -> Sequence[Any]:
+        def run() -> Sequence[Any]:
+            with self._reporting() as engine, engine.connect() as connection:
+                return list(connection.execute(statement, parameters))
+
+        return await self._call(run, self._readers)
+
+    async def commit(self) -> None:
+        taken, self.queue = self.queue, Writes()
+        if not (statements := taken.statements(self._owner)):
+            return
+        small = (
+            len(taken.chunks) + len(taken.documents) <= _SMALL_ROWS and taken.size < _SMALL_BYTES
+        )
+        try:
+            if small and self._commit_seconds < _QUICK_SECONDS and self._writing.value:
+                self._write(statements, small)
+            else:
+                async with self._writing:
+                    await self._call(functools.partial(self._write, statements, small))
+        except BaseException:
+            taken.extend(self.queue)
+            for (id,) in self.queue.deleted:
+                taken.delete_run(id)
+            self.queue = taken
+            raise
+
+    def _write(self, statements: list[Statement], timed: bool) -> None:
+        began, connection = perf_counter(), self._writer.driver_connection
+        assert connection is not None
+        try:
+            with connection:
+                for sql, rows in statements:
+                    connection.executemany(sql, rows)
+        except self._database.errors as error:
+            raise Unavailable(f"the store {self._database} failed: {error}") from None
+        if timed:
+            self._commit_seconds += (perf_counter() - began - self._commit_seconds) / 16
+
+    def write_document(self, kind: str, session_id: str, key: str, data: bytes | None) -> None:
+        if data is None:
+            self.queue.documents.append((writes.DELETE_DOCUMENT, [(session_id, kind, key)]))
+        else:
+            self.queue.documents.append((writes.PUT_DOCUMENT, [(session_id, kind, key, data)]))
+            self.queue.size += len(data)
+
+    def delete_documents(self, session_id: str) -> None:
+        self.queue.documents.append((writes.DELETE_DOCUMENTS, [(session_id,)]))
+        self.queue.size += _SMALL_BYTES  # there may be any number
+
+    async def read_document(self, kind: str, session_id: str, key: str) -> bytes | None:
+        found = sa.select(documents.c.data).filter_by(kind=kind, session_id=session_id, key=key)
+        return next((data for (data,) in await self.select(found)), None)
+
+    async def list_documents(self, kind: str) -> Sequence[tuple[str, str, bytes]]:
+        columns = documents.c.session_id, documents.c["key"], documents.c.data
+        return sorted(map(tuple, await self.select(sa.select(*columns).filter_by(kind=kind))))
+
+    async def count_documents(self, kind: str, session_id: str) -> int:
+        counting = sa.select(sa.func.count()).select_from(documents)
+        [(count,)] = await self.select(counting.filter_by(kind=kind, session_id=session_id))
+        return int(count)
+
+    def create_run(self, record: RunRecord) -> SqlRunFile:
+        self.queue.runs[record.id] = record, State.OPEN
+        return SqlRunFile(self, record, is_new=True)
+
+    def delete_run(self, execution_id: str) -> None:
+        self.queue.delete_run(execution_id)
+
+    async def _files(self, *conditions: sa.ColumnElement[bool]) -> list[SqlRunFile]:
+        graph = [runs.c[column.name] for column in outlines.primary_key]
+        rows = await self.select(
+            sa.select(runs.c.facts, *graph).where(*conditions).order_by(runs.c.id)
+        )
+        known: dict[OutlineKey, Outline] = {}
+        for key in {tuple(row[1:]) for row in rows}:
+            stored = sa.select(outlines.c.data).where(sa.tuple_(*outlines.primary_key) == key)
+            for (data,) in await self.select(stored):
+                known[key] = Outline.unpack(data)
+        return [
+            SqlRunFile(self, RunRecord.unpack(facts, known[tuple(key)]))
+            for facts, *key in rows
+            if tuple(key) in known  # or else it was pruned between the two reads
+        ]
+
+    async def find_run(self, execution_id: str) -> SqlRunFile | None:
+        files = await self._files(runs.c.id == execution_id, runs.c.state != State.PRUNED)
+        return files[0] if files else None
+
+    async def find_key(self, session_id: str, workflow_id: str, key: str) -> str | None:
+        found = sa.select(runs.c.id).filter_by(
+            session_id=session_id, workflow_id=workflow_id, key=key
+        )
+        return next((id for (id,) in await self.select(found)), None)
+
+    async def list_runs(self, query: RunQuery) -> Sequence[RunRow]:
+        wanted = {name: getattr(query, name) for name in ("session_id", "workflow_id", "status")}
+        page = sa.select(*(runs.c[name] for name in RunRow.__struct_fields__))
+        page = page.filter_by(**{name: str(v) for name, v in wanted.items() if v is not None})
+        if query.status is not None and not query.status.is_final:
+            page = page.where(runs.c.state == State.OPEN)  # which an index finds
+        if query.before is not None:
+            page = page.where(runs.c.id < query.before)
+        page = page.where(runs.c.state != State.PRUNED).order_by(runs.c.id.desc())
+        rows = await self.select(page.limit(query.limit))
+        return [RunRow(**{**row._mapping, "status": Status(row.status)}) for row in rows]
+
+    async def claim_runs(self) -> Sequence[tuple[SqlRunFile, Sequence[Chunk]]]:
+        is_open = runs.c.state == State.OPEN
+        claim = runs.update().where(is_open).values(owner=self._owner, fence=runs.c.fence + 1)
+        await self._transact(lambda connection: connection.execute(claim))
+        journals: dict[str, list[Chunk]] = {}
+        entries = sa.select(chunks.c.run_id, *_CHUNK_COLUMNS).where(chunks.c.feed == Feed.JOURNAL)
+        entries = entries.where(chunks.c.run_id.in_(sa.select(runs.c.id).where(is_open)))
+        for id, *chunk in await self.select(entries.order_by(chunks.c.run_id, chunks.c.end)):
+            journals.setdefault(id, []).append(Chunk(*chunk))
+        return [(file, journals.get(file.record.id, [])) for file in await self._files(is_open)]
+
+    async def prune(self, ended_before: float | None, keep: int | None) -> bool:
+        return await self._transact(lambda connection: prune_step(connection, ended_before, keep))
+
+    async def _transact(self, work: Callable[[sa.Connection], Result]) -> Result:
+        def run() -> Result:
+            with self._reporting() as engine, engine.begin() as connection:
+                return work(connection)
+
+        async with self._writing:
+            return await self._call(run)

@@ -1,0 +1,152 @@
+"""The engine's definitions: sessions, their versions, bound functions, and compiled plans."""
+
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any
+
+import attrs
+
+from yukta.definition.records import SessionDefinition, WorkflowDefinition
+from yukta.definition.site import Surroundings
+from yukta.definition.validation import check_workflow
+from yukta.definition.versions import SavedVersion, decode_versions, with_version
+from yukta.errors import Invalid, NotFound, Problem, Unavailable
+from yukta.journal import Outline, Store
+from yukta.records import nearest, read_record
+from yukta.runtime.clock import Clock
+from yukta.runtime.plan import Plan
+from yukta.settings import EngineSettings, SettingGroups
+from yukta.values import decode, encode
+
+if TYPE_CHECKING:
+    from yukta.registry import Registry
+
+Functions = Mapping[str, Callable[..., Any]]
+
+
+class Library:
+    """Whoever changes it then waits for the commit."""
+
+    def __init__(
+        self, registry: "Registry", settings: SettingGroups, store: Store, clock: Clock
+    ) -> None:
+        self._registry, self._settings, self._store, self._clock = registry, settings, store, clock
+        self.sessions: dict[str, SessionDefinition] = {}
+        self._versions: dict[tuple[str, str], list[SavedVersion]] = {}
+        self._functions: dict[tuple[str, str], Functions] = {}
+        self._plans: dict[tuple[str, str], Plan] = {}
+        self._plans_by_hash: dict[tuple[str, str], Plan | Unavailable] = {}
+
+    async def load(self) -> None:
+        for session_id, _, data in await self._store.list_documents("session"):
+            self.sessions[session_id] = read_record(SessionDefinition, decode(data))
+        for session_id, workflow_id, data in await self._store.list_documents("versions"):
+            self._versions[session_id, workflow_id] = decode_versions(data)
+
+    def session(self, session_id: str) -> SessionDefinition:
+        if session_id not in self.sessions:
+            raise NotFound(f"Session not found: {session_id}")
+        return self.sessions[session_id]
+
+    def workflow(self, session_id: str, workflow_id: str) -> WorkflowDefinition:
+        workflows = self.session(session_id).workflows
+        if workflow_id not in workflows:
+            missing = f"Workflow not found: '{workflow_id}' in session: '{session_id}'"
+            raise NotFound(missing + nearest(str(workflow_id), workflows))
+        return workflows[workflow_id]
+
+    def compile(
+        self, session_id: str, definition: WorkflowDefinition, functions: Functions | None = None
+    ) -> tuple[Plan | None, list[Problem]]:
+        """Without *functions*, with those that this process has bound."""
+        if functions is None:
+            functions = self._functions.get((session_id, definition.workflow_id), {})
+        around = Surroundings(self._registry, self._settings, session_id, definition, functions)
+        graph, problems = check_workflow(around)
+        timeout = self._settings.of(EngineSettings).execution_timeout
+        return Plan(session_id, graph, timeout) if graph else None, problems
+
+    def plan_of(self, session_id: str, workflow_id: str) -> Plan:
+        """The current one. Raises `Unavailable` if it is stored but this engine cannot run it."""
+        if (plan := self._plans.get((session_id, workflow_id))) is None:
+            definition = self.workflow(session_id, workflow_id)
+            plan = self._plans[session_id, workflow_id] = self.plan_for(session_id, definition)
+        return plan
+
+    def plan_for(self, session_id: str, definition: WorkflowDefinition) -> Plan:
+        return self._by_hash(session_id, definition.hash(), lambda: definition)
+
+    def plan_like(self, outline: Outline) -> Plan:
+        """The graph that a run began with, on the code that this engine has now."""
+        return self._by_hash(
+            outline.session_id,
+            outline.hash,
+            lambda: read_record(WorkflowDefinition, outline.definition),
+        )
+
+    def _by_hash(self, session_id: str, hash: str, read: Callable[[], WorkflowDefinition]) -> Plan:
+        if (known := self._plans_by_hash.get((session_id, hash))) is None:
+            try:
+                plan, problems = self.compile(session_id, read())
+            except Invalid as error:
+                plan, problems = None, list(error.problems)
+            faults = "; ".join(str(problem) for problem in problems if not problem.warning)
+            known = plan or Unavailable(f"this engine cannot run {faults}")
+            self._plans_by_hash[session_id, hash] = known
+        if isinstance(known, Unavailable):
+            raise Unavailable(str(known))
+        return known
+
+    def code_changed(self) -> None:
+        self._plans_by_hash.clear()
+
+    def bind(self, session_id: str, workflow_id: str, functions: Functions) -> None:
+        # Older bindings stay, for the runs and versions that have nodes which this one lacks.
+        key = session_id, workflow_id
+        self._functions[key] = {**self._functions.get(key, {}), **functions}
+        self.code_changed()
+
+    def save(self, session: SessionDefinition, plans: Mapping[str, Plan]) -> None:
+        """Make *session* the current one. *plans* are those of its new or changed workflows."""
+        id = session.session_id
+        before = self.sessions.get(id)
+        for workflow_id in before.workflows.keys() - session.workflows.keys() if before else ():
+            self._plans.pop((id, workflow_id), None)
+            self._write_versions(id, workflow_id, [])
+        for workflow_id, plan in plans.items():
+            self._plans[id, workflow_id] = plan
+            versions = self._versions.get((id, workflow_id), [])
+            if not versions or versions[0].hash != plan.outline.hash:
+                now = self._clock.now()
+                self._write_versions(id, workflow_id, with_version(versions, plan.outline, now))
+        self.sessions[id] = session
+        self._store.write_document("session", id, "", encode(session.to_json()))
+
+    def save_workflows(self, session_id: str, plans: Mapping[str, Plan]) -> None:
+        before = self.sessions.get(session_id) or SessionDefinition(session_id=session_id)
+        changed = {id: plan.graph.definition for id, plan in plans.items()}
+        self.save(attrs.evolve(before, workflows=before.workflows | changed), plans)
+
+    def delete_session(self, session_id: str) -> None:
+        self.save(attrs.evolve(self.session(session_id), workflows={}), {})
+        del self.sessions[session_id]
+        self._store.delete_documents(session_id)
+
+    def versions(self, session_id: str, workflow_id: str) -> list[SavedVersion]:
+        self.workflow(session_id, workflow_id)
+        return self._versions[session_id, workflow_id]
+
+    def version(self, session_id: str, workflow_id: str, id: str) -> SavedVersion:
+        for version in self.versions(session_id, workflow_id):
+            if version.id == id:
+                return version
+        raise NotFound(f"Version {id} of workflow {workflow_id} not found")
+
+    def note(self, session_id: str, workflow_id: str, id: str, note: str | None) -> None:
+        self.version(session_id, workflow_id, id).note = note
+        self._write_versions(session_id, workflow_id, self._versions[session_id, workflow_id])
+
+    def _write_versions(self, session_id: str, workflow_id: str, kept: list[SavedVersion]) -> None:
+        self._versions[session_id, workflow_id] = kept
+        self._store.write_document(
+            "versions", session_id, workflow_id, encode(kept) if kept else None
+        )

@@ -1,0 +1,323 @@
+"""New runs made from old ones: restart, restart from a node, retry, and recover.
+
+The nodes that run afresh are fed by a replay of what the others sent. A retry or a recovery also
+carries over the others' unfinished work, state and results, and keeps the idempotency keys.
+"""
+
+import contextlib
+from collections.abc import AsyncIterator, Iterable, Sequence
+from typing import Any
+
+import attrs
+import trio
+from msgspec.structs import replace
+
+from yukta.definition.graph import Edge, GraphNode
+from yukta.errors import Conflict, Invalid
+from yukta.journal import Chunk, Feed, NodeEnd, RunFile, RunRecord
+from yukta.journal.entries import replay
+from yukta.journal.records import INCOMPLETE
+from yukta.journal.recovery import resume
+from yukta.runtime.deliveries import NOT_BEGUN, Delivery
+from yukta.runtime.flow import deliver, send, send_outputs
+from yukta.runtime.outputs import Minted
+from yukta.runtime.outputs_kept import Sent, decode_sent
+from yukta.runtime.plan import Plan
+from yukta.runtime.run import Run
+from yukta.runtime.runtime import Runtime
+from yukta.runtime.station import Station
+from yukta.status import Status
+
+_OWN_FAILURES = (Status.FAILURE, Status.TIMED_OUT)
+
+
+@attrs.frozen
+class _Past:
+    file: RunFile
+    plan: Plan
+    feeds: dict[Feed, list[Chunk]]
+    deliveries: list[tuple[int, Delivery]]
+    children: dict[str, "_Past"]
+    ended_children: dict[str, RunRecord]
+
+    @property
+    def record(self) -> RunRecord:
+        return self.file.record
+
+
+async def restart(runtime: Runtime, execution_id: str, from_node: int | None) -> Run:
+    async with _sole_rerun(runtime, execution_id) as (file, plan):
+        fresh = set() if from_node is None else _with_descendants([plan.graph.nodes[from_node]])
+        if fresh:
+            _check_finished(file.record, _replay_sources(file.record, plan, fresh)[0])
+        await _end(runtime, execution_id)
+        past = await _read(runtime, file, plan, [Feed.OUTPUTS] if fresh else [])
+        runtime.check_starting()
+        if not fresh:
+            return runtime.start(plan, file.record.payload, **_inherited(file.record))
+        _replay_sources(file.record, plan, fresh)  # its last output may have passed the cap
+        run = runtime.create(plan, file.record.payload, **_inherited(file.record))
+        replayed = _replay(run, past, fresh)
+        for node in plan.graph.nodes:
+            if node not in fresh:
+                shown = node in replayed and node.index in file.record.received
+                run.record.replayed += (node.index,) * shown
+                status = Status.SUCCESS if shown else Status.SKIPPED
+                run.record.ends[node.index] = NodeEnd(status, run.record.started)
+        resume(run, {})
+        return run
+
+
+async def retry(runtime: Runtime, execution_id: str, index: int) -> Run:
+    async with _sole_rerun(runtime, execution_id) as (file, plan):
+        end, node = file.record.ends.get(index), plan.graph.nodes[index]
+        if end is None or end.status not in _OWN_FAILURES:
+            raise Invalid(f"Node {node.id!r} did not end FAILURE or TIMED_OUT, so it has no retry")
+        _check_continuable(file.record)
+        await _end(runtime, execution_id)
+        return _continue(runtime, await _read(runtime, file, plan, list(Feed)), node)
+
+
+async def recover(runtime: Runtime, execution_id: str) -> Run:
+    async with _sole_rerun(runtime, execution_id) as (file, plan):
+        if file.record.status is not Status.ABORTED:
+            raise Conflict(f"Execution {execution_id} is {file.record.status}, not ABORTED")
+        _check_continuable(file.record)
+        await _end(runtime, execution_id)
+        return _continue(runtime, await _read(runtime, file, plan, list(Feed)), None)
+
+
+@contextlib.asynccontextmanager
+async def _sole_rerun(runtime: Runtime, execution_id: str) -> AsyncIterator[tuple[RunFile, Plan]]:
+    runtime.check_starting()
+    if execution_id in runtime.claimed:
+        raise Conflict(f"Execution {execution_id} is already being restarted")
+    runtime.claimed[execution_id] = trio.Event()
+    try:
+        await runtime.scheduler.breathe()
+        await runtime.committed(patient=False)
+        file = await runtime.file_of(execution_id)
+        yield file, runtime.library.plan_like(file.record.outline)
+        await runtime.committed()
+    finally:
+        del runtime.claimed[execution_id]
+
+
+async def _end(runtime: Runtime, execution_id: str) -> None:
+    if (run := runtime.live.get(execution_id)) is not None:
+        run.finish(Status.CANCELLED)
+        await run.wait_over()
+
+
+def _inherited(old: RunRecord) -> dict[str, Any]:
+    return {"restart_of": old.id, "scheduled_at": old.scheduled_at, "depth": old.depth}
+
+
+async def _read(runtime: Runtime, file: RunFile, plan: Plan, wanted: Sequence[Feed]) -> _Past:
+    feeds: dict[Feed, list[Chunk]] = {feed: [] for feed in Feed}
+    for feed in set(wanted) - {Feed.LOG}:
+        chunks = feeds[feed]
+        while page := await file.read(feed, chunks[-1].end if chunks else 0, 256):
+            chunks += page
+    past = _Past(file, plan, feeds, replay(file.record, feeds[Feed.JOURNAL]), {}, {})
+    for _, delivery in past.deliveries:
+        if (parked := delivery.progress.parked) and parked.child_id:
+            child = await runtime.store.find_run(parked.child_id)
+            if child and child.record.status is Status.SUCCESS:
+                past.ended_children[parked.child_id] = child.record
+            elif child and _is_continuable(child.record):
+                child_plan = runtime.library.plan_like(child.record.outline)
+                past.children[parked.child_id] = await _read(runtime, child, child_plan, wanted)
+    return past
+
+
+def _is_continuable(record: RunRecord) -> bool:
+    cut_short = record.status in (Status.ABORTED, Status.CANCELLED)
+    undone = record.undoing is not None and record.undo_count > 0
+    return cut_short and not (undone or record.lost_work or record.continued_as)
+
+
+def _check_continuable(record: RunRecord) -> None:
+    if record.continued_as is not None:
+        raise Conflict(f"Execution {record.id} already goes on as {record.continued_as}")
+    if record.lost_work:
+        raise Conflict("not all unfinished messages could be kept; use restart(from_node=...)")
+
+
+def _with_descendants(nodes: Iterable[GraphNode]) -> set[GraphNode]:
+    found, waiting = set(), list(nodes)
+    while waiting:
+        if (node := waiting.pop()) not in found:
+            found.add(node)
+            waiting += (edge.target for edge in node.out_edges)
+    return found
+
+
+def _replay_sources(
+    old: RunRecord, plan: Plan, fresh: set[GraphNode]
+) -> tuple[set[GraphNode], set[GraphNode]]:
+    """The recorded nodes that feed *fresh*, and the pure nodes between them and it."""
+    recorded: set[GraphNode] = set()
+    pure: set[GraphNode] = set()
+    edges: list[Edge] = [edge for node in fresh for edge in node.in_edges]
+    while edges:
+        node = edges.pop().source
+        if node is None or node in fresh or node in pure:
+            continue
+        if node.index in old.recorded or plan.frames[node.index] is None:
+            unrecorded = INCOMPLETE if node.index in old.received else 0
+            if old.recorded.get(node.index, unrecorded) == INCOMPLETE:
+                raise Conflict(
+                    f"the output of node {node.id!r} was not all kept"
+                    " (yukta.restart.bytes-per-node); restart from that node or an earlier one"
+                )
+            recorded.add(node)
+        else:
+            pure.add(node)
+            edges += node.in_edges
+    return recorded, pure
+
+
+def _check_finished(old: RunRecord, feeders: set[GraphNode]) -> None:
+    for node in feeders:
+        end = old.ends.get(node.index)
+        if old.status is not Status.SUCCESS and (
+            end is None or end.status not in (Status.SUCCESS, Status.SKIPPED)
+        ):
+            raise Conflict(f"node {node.id!r} has not finished, so its output cannot be replayed")
+
+
+class _Muted(Station):
+    def receive(self, *_: object, **__: object) -> bool:
+        return False
+
+    def end_input(self) -> None:
+        pass
+
+
+def _replay(run: Run, past: _Past, fresh: set[GraphNode]) -> set[GraphNode]:
+    """Feed *fresh* as the old run did. Returns the nodes that were replayed."""
+    record, nodes = run.record, run.plan.graph.nodes
+    recorded, pure = _replay_sources(past.record, run.plan, fresh)
+    outside = [node for node in nodes if node not in fresh]
+    muted = [_Muted(run, node) for node in outside if node not in pure]
+    run.stations = {station.node.index: station for station in muted}
+    run.feed_triggers(run.plan.graph.entries)
+    for batch in _sent(past):
+        if (node := nodes[batch.node]) in recorded:
+            send_outputs(run, node, batch.outputs, batch.turns)
+            if batch.minted is not None:
+                payloads, like, first = batch.minted
+                envelopes = Minted(like, range(first, first + len(payloads)))
+                send(run, node, payloads, envelopes, batch.turns)
+        if node not in fresh:
+            run.sent.append(batch)
+    deliver(run, None)
+    for station in muted:
+        station.close()
+        del run.stations[station.node.index]
+    for node in outside:
+        for table in (record.received, record.began, record.tallies, record.ends):
+            table.pop(node.index, None)
+        if node.index in past.record.recorded:
+            record.recorded[node.index] = min(past.record.recorded[node.index], 0)
+    return recorded | pure
+
+
+def _sent(past: _Past) -> Iterable[Sent]:
+    return (batch for chunk in past.feeds[Feed.OUTPUTS] for batch in decode_sent(chunk.data))
+
+
+def _continue(
+    runtime: Runtime, past: _Past, failed: GraphNode | None, parent: Run | None = None
+) -> Run:
+    runtime.check_starting()
+    old, plan, nodes = past.record, past.plan, past.plan.graph.nodes
+    if old.undoing is not None and old.undoing.failed:
+        raise Conflict("some of its work could not be undone, so a retry would double it")
+    undone = _with_descendants(nodes[chunk.node] for chunk in past.feeds[Feed.UNDO] if old.undoing)
+    fresh = set(undone)
+    # The replay would pass a pure node's unfinished messages too, so such a node begins again.
+    holding = {nodes[index] for index, _ in past.deliveries}
+    while late := _replay_sources(old, plan, fresh)[1] & holding:
+        fresh |= _with_descendants(late)
+    epochs = dict(old.epochs or {})
+    epochs |= {node.index: epochs.get(node.index, 0) + 1 for node in undone}
+    run = runtime.create(plan, old.payload, parent, epochs=epochs, **_inherited(old))
+    record = run.record
+    record.seed, record.last_delivery, record.replayed = old.seed, old.last_delivery, old.replayed
+    _replay(run, past, fresh)
+    _carry_nodes(run, past, failed, fresh, holding)
+    ended_children = dict(past.ended_children)
+    for index, delivery in past.deliveries:
+        if nodes[index] not in fresh:
+            own_failure = (end := old.ends.get(index)) is not None and end.status in _OWN_FAILURES
+            _renew(run, past, delivery, own_failure and not nodes[index].style.streams)
+            run.stranded.append((index, delivery))
+    if run.journal is not None:
+        run.journal.start_over()
+    old.continued_as = record.id
+    past.file.finish()
+    for child in run.children:
+        ended_children[child.record.id] = child.record
+    resume(run, ended_children)
+    return run
+
+
+def _carry_nodes(
+    run: Run, past: _Past, failed: GraphNode | None, fresh: set[GraphNode], holding: set[GraphNode]
+) -> None:
+    old, record, nodes = past.record, run.record, run.plan.graph.nodes
+    # A failure that a join rule absorbed stays one, unless it is the one being retried.
+    fatal = {end.fault for index, end in old.ends.items() if nodes[index].is_terminal} - {None}
+    fatal |= {old.fault} - {None}
+    reopened = _with_descendants(
+        node
+        for node in nodes
+        if node is failed
+        or (end := old.ends.get(node.index)) is None
+        or end.status in (Status.CANCELLED, Status.STOPPED)
+        or end.fault in fatal
+        or (node in holding and end.fault is None)
+    )
+    for index in (node.index for node in nodes if node not in fresh):
+        if index in old.received:
+            record.received[index], record.began[index] = old.received[index], record.started
+        if index in old.memories:
+            record.memories[index] = replace(old.memories[index], failure_times=())
+        if index in old.tallies:
+            record.tallies[index] = old.tallies[index]
+        if nodes[index] not in reopened:
+            record.ends[index] = old.ends[index]
+    results, undo = past.feeds[Feed.RESULTS], [] if old.undoing else past.feeds[Feed.UNDO]
+    record.result_count += results[0].position if results else 0  # a cut stays visible
+    for chunk in results:
+        if nodes[chunk.node] not in fresh:
+            run.file.append(Feed.RESULTS, replace(chunk, position=record.result_count))
+            record.result_count += chunk.count
+    for chunk in undo:
+        run.file.append(Feed.UNDO, replace(chunk, position=record.undo_count))
+        record.undo_count += 1
+
+
+def _renew(run: Run, past: _Past, delivery: Delivery, ask_again: bool) -> None:
+    """Give a carried delivery its attempts back, and its wait the time that it had left."""
+    progress = delivery.progress
+    if not progress.begun:
+        delivery.progress = NOT_BEGUN
+        return
+    progress.attempt, progress.deaths, progress.running = 1, 0, False
+    parked = progress.parked
+    if parked is None or parked.backoff:
+        progress.parked, progress.wake = None, None if ask_again else progress.wake
+        return
+    if parked.until is not None:
+        stopped_for = run.record.started - (past.record.ended or run.record.started)
+        parked = replace(parked, until=parked.until + stopped_for)
+    if (child := past.children.get(parked.child_id or "")) is not None:
+        continued = _continue(run.runtime, child, None, run)
+        run.children = (*run.children, continued)
+        parked = replace(parked, child_id=continued.record.id)
+    elif parked.child_id and parked.child_id not in past.ended_children:
+        parked = None  # the node starts a new child
+    progress.parked = parked

@@ -1,0 +1,184 @@
+"""Taking up the runs that an earlier process left, under their own ids."""
+
+import itertools
+import logging
+from collections import deque
+from collections.abc import Iterable
+
+from yukta.errors import NotFound, Unavailable
+from yukta.journal.entries import replay
+from yukta.journal.records import Fault, RunRecord
+from yukta.runtime.deliveries import Delivery
+from yukta.runtime.frames import Frame
+from yukta.runtime.plan import NO_PLAN, Plan
+from yukta.runtime.run import Run
+from yukta.runtime.runtime import Runtime
+from yukta.runtime.station import Station
+from yukta.status import Status
+
+SUSPECT_DEATHS, FATAL_DEATHS = 2, 5
+_WATCH_SECONDS = 0.02
+_log = logging.getLogger("yukta")
+
+
+def resume(run: Run, ended_children: dict[str, RunRecord]) -> None:
+    """Put a run's stranded deliveries back at their nodes, and let it go on."""
+    record, plan, runtime = run.record, run.plan, run.runtime
+    run.held, run.children = None, ()
+    if record.ended is not None:  # it was being cleaned up or undone
+        run.unwinding += 1
+        return run.unwound()
+    by_node: dict[int, list[Delivery]] = {}
+    for index, delivery in run.stranded:
+        by_node.setdefault(index, []).append(delivery)
+    run.stranded = [pair for pair in run.stranded if pair[0] in record.ends]
+    for index, end in record.ends.items():
+        if end.status not in (Status.SUCCESS, Status.SKIPPED) and index not in run.stations:
+            run.stations[index] = station = Station(run, plan.graph.nodes[index])
+            station.close()
+    passing: list[tuple[Frame, int, Delivery]] = []
+    for node in plan.graph.nodes:
+        index, deliveries = node.index, by_node.get(node.index, [])
+        if index in record.ends:
+            continue
+        frame = plan.frames[index]
+        if frame and deliveries and not any(delivery.progress.begun for delivery in deliveries):
+            if run.journal is not None:
+                run.journal.start_over()
+            passing += ((frame, index, delivery) for delivery in deliveries)
+        elif deliveries or (node.policy.deadline_ms and index in record.received):
+            station = run.stations.get(index) or run.open_station(node)
+            station.adopt(deliveries, ended_children)
+    run.begin_endings()
+    for frame, index, delivery in passing:
+        if index in record.ends:
+            run.stranded.append((index, delivery))
+        else:
+            record.received.setdefault(index, 1)
+            frame(run, [delivery.payload], [delivery.envelope], delivery.turns, None)
+    if record.drain_until is not None:
+        run.drain(record.drain_until - runtime.clock.now())
+    return run.advance()
+
+
+class Recovery:
+    """Holds recovered runs until this engine has their code."""
+
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self._held: dict[str, Run] = {}  # the tops of trees
+        self._ended_children: dict[str, RunRecord] = {}
+        self._suspects: deque[Run] = deque()
+        self._on_trial: list[Delivery] | None = None
+
+    async def load(self) -> None:
+        runtime, runs = self._runtime, []
+        for file, chunks in await runtime.store.claim_runs():
+            deliveries = replay(file.record, chunks)
+            run = runtime.live[file.record.id] = Run(runtime, NO_PLAN, file)
+            run.stranded, run.held = deliveries, "it waits for its workflow to be defined"
+            if run.journal is not None:
+                run.journal.go_on_from(chunks)
+            runs.append(run)
+        self._held = {run.record.id: run for run in runs}
+        for run in runs:
+            await self._find_children(run)
+        for run in runs:
+            self._count_deaths(run)
+        if not runtime.settings.auto_resume:
+            for run in runs:
+                fault = Fault(None, "its process ended, and yukta.restart.auto-resume is off")
+                run.finish(Status.ABORTED, fault)
+
+    async def _find_children(self, run: Run) -> None:
+        for _, delivery in run.stranded if run.record.ended is None else ():
+            if (parked := delivery.progress.parked) and (child_id := parked.child_id):
+                if (child := self._held.pop(child_id, None)) is not None:
+                    run.children, child.parent = (*run.children, child), run
+                elif file := await self._runtime.store.find_run(child_id):
+                    self._ended_children[child_id] = file.record
+
+    def _count_deaths(self, run: Run) -> None:
+        """A delivery that is still marked as running was in flight when a process died."""
+        for index, delivery in run.stranded if run.record.ended is None else ():
+            progress = delivery.progress
+            if progress.running and index not in run.record.ends and run.journal is not None:
+                progress.running, progress.deaths = False, progress.deaths + 1
+                run.journal.progressed(delivery)
+                if progress.deaths >= FATAL_DEATHS:
+                    node_id = run.record.outline.nodes[index].id
+                    reason = (
+                        f"the process died {progress.deaths} times while it handled one message"
+                    )
+                    _log.error("Run %s is aborted at node %r: %s", run.record.id, node_id, reason)
+                    return run.finish(Status.ABORTED, Fault(node_id, reason))
+        return None
+
+    def resume_ready(self, session_id: str | None = None) -> None:
+        """Resume what can run now. Of *session_id*, whose code was just given, say what cannot."""
+        for id, run in list(self._held.items()):
+            if run.sealed:
+                del self._held[id]
+                continue
+            try:
+                plans = [(each, self._plan_for(each)) for each in _tree(run)]
+            except Unavailable as error:
+                if run.held != str(error) and run.record.outline.session_id == session_id:
+                    _log.warning("Run %s is held: %s", id, error)
+                for each in _tree(run):
+                    each.held = str(error)
+                continue
+            del self._held[id]
+            for each, plan in plans:
+                each.plan = plan
+            if _suspicious(run):
+                run.held = "it waits to be recovered alone, because it may have killed its process"
+                self._suspects.append(run)
+            else:
+                self._resume_tree(run)
+        if self._on_trial is None:
+            self._try_next_suspect()
+
+    def _plan_for(self, run: Run) -> Plan:
+        library, outline = self._runtime.library, run.record.outline
+        plan = library.plan_like(outline)
+        # A workflow that it would call must not fail it merely by being defined a moment later.
+        wanted, seen = list(plan.called_workflows), set()
+        while wanted:
+            if (workflow_id := wanted.pop()) not in seen:
+                seen.add(workflow_id)
+                try:
+                    wanted += library.plan_of(outline.session_id, workflow_id).called_workflows
+                except NotFound:
+                    continue
+        return plan
+
+    def _resume_tree(self, top: Run) -> None:
+        for run in reversed(list(_tree(top))):
+            for child in run.children:
+                self._ended_children[child.record.id] = child.record
+            resume(run, self._ended_children)
+
+    def _try_next_suspect(self, previous: Run | None = None) -> None:
+        still_running = any(d.progress.deaths for d in self._on_trial or ())
+        if previous is not None and still_running and previous.working:
+            self._runtime.scheduler.later(_WATCH_SECONDS, self._try_next_suspect, previous)
+            return
+        self._on_trial = None
+        while self._suspects and self._on_trial is None and not self._runtime.closing:
+            if not (run := self._suspects.popleft()).sealed:
+                self._on_trial = _suspicious(run)
+                self._resume_tree(run)
+                self._try_next_suspect(run)
+                return
+
+
+def _tree(run: Run) -> Iterable[Run]:
+    """Parents before children, leaving out those that are over."""
+    below = itertools.chain.from_iterable(map(_tree, run.children))
+    return [] if run.sealed else [run, *below]
+
+
+def _suspicious(run: Run) -> list[Delivery]:
+    deliveries = (delivery for each in _tree(run) for _, delivery in each.stranded)
+    return [delivery for delivery in deliveries if delivery.progress.deaths >= SUSPECT_DEATHS]

@@ -1,0 +1,52 @@
+"""The record of what a run's stations sent, from which a restart replays.
+
+Pure nodes are not recorded: a replay passes through them again.
+"""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from yukta.journal.records import INCOMPLETE, Chunk, Feed
+from yukta.messages import Envelope, Turns
+from yukta.runtime.deliveries import Output
+from yukta.values import Json, encode
+
+if TYPE_CHECKING:
+    from yukta.runtime.run import Run
+
+BUFFERED_MESSAGES = 256
+
+
+class Sent(msgspec.Struct, frozen=True, gc=False, array_like=True):
+    """One batch: `outputs`, or a generator's plain `payloads`, numbered from `first`."""
+
+    node: int
+    turns: Turns
+    outputs: Sequence[Output]
+    minted: tuple[Sequence[Json], Envelope, int] | None = None
+
+
+decode_sent = msgspec.json.Decoder(list[Sent]).decode
+
+
+def store_outputs(run: "Run") -> None:
+    """Move the run's buffer to its feed. A node that passes the cap is recorded no further."""
+    if not (batches := run.sent):
+        return
+    record, cap = run.record, run.runtime.recorded_bytes_cap
+    run.sent, run.sent_count = [], 0
+    data = encode(batches)
+    if not (run.sealed and len(data) <= cap):  # the last lot needs no accounting
+        kept = []
+        for batch in batches:
+            size = len(data) if len(batches) == 1 else len(encode(batch))
+            if (before := record.recorded.get(batch.node, 0)) != INCOMPLETE:
+                record.recorded[batch.node] = before + size if before + size <= cap else INCOMPLETE
+                kept += [batch] * (before + size <= cap)
+        if not kept:
+            return
+        data = data if len(kept) == len(batches) else encode(kept)
+    run.file.append(Feed.OUTPUTS, Chunk(record.output_count, 1, 0, 0, data))
+    record.output_count += 1
