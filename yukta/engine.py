@@ -129,7 +129,7 @@ class Engine:
         for workflow in workflows:
             self._library.bind(session, workflow.id, workflow.functions)
         self._library.save_workflows(session, plans)
-        return await self._saved(session)
+        return await self._saved(session, plans)
 
     async def load(self, source: SessionSource) -> Session:
         """Replace a whole session by one in the JSON format, from a path or a dict."""
@@ -137,10 +137,10 @@ class Engine:
         _refuse_or_warn(problems)
         self._runtime.check_open()
         self._library.save(definition, plans)
-        return await self._saved(definition.session_id)
+        return await self._saved(definition.session_id, plans)
 
-    async def _saved(self, session_id: str) -> Session:
-        self._recovery.resume_ready(session_id)
+    async def _saved(self, session_id: str, workflow_ids: Iterable[str]) -> Session:
+        self._recovery.resume_ready({(session_id, id) for id in workflow_ids})
         self._runtime.schedules.look()
         await self._runtime.committed()
         return Session(self._runtime, session_id)

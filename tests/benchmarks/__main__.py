@@ -26,7 +26,11 @@ COMPARISONS = {
     "stream": {"python": 0.3, "bytewax": None},
     "stream, threaded source": {"python": None},
     "stream, async def": {"python": None},
+    "chain10-durable": {"apache-burr": 1, "langgraph": None, "dbos": None, "python": None},
+    "chain10-durable50": {"apache-burr": 3, "langgraph": None, "dbos": None},
+    "waiting": {"apache-burr": None, "langgraph": None},
 }
+CEILINGS = {"waiting": 5}
 
 
 @functools.cache
@@ -62,6 +66,9 @@ def compare(name, peers, rounds):
             values.append(measure_peer(name.partition(",")[0], peer, round))
     value, missed = statistics.median(row["value"] for row in ours), 0
     print(f"{name:<34}{value:>12,.{0 if value > 100 else 2}f} {ours[0]['unit']}", flush=True)
+    if name in CEILINGS:
+        missed += value >= CEILINGS[name]
+        print(f"    target under {CEILINGS[name]}: {'MISSED' if missed else 'met'}")
     for peer, target in peers.items():
         other = statistics.median(theirs[peer])
         met = target is None or value / other >= target

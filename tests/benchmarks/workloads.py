@@ -3,10 +3,15 @@
 Each workload goes through the public API, is warmed up, and has every output checked.
 """
 
+import contextlib
+import gc
 import json
+import os
 import sys
+import tempfile
 import time
 from itertools import count
+from pathlib import Path
 
 import trio
 
@@ -15,6 +20,7 @@ from tests import helpers
 
 Payload = dict[str, int]
 STEPS, WIDTH, MESSAGES, SECONDS = 10, 100, 100_000, 3.0
+FINISHED, PARKED = 100_000, 10_000
 
 
 def step(payload: Payload) -> Payload:
@@ -73,9 +79,9 @@ async def runs_per_second(session, expected, lanes=1):
     return next(ids) / (time.perf_counter() - began), "runs/s"
 
 
-async def chain(function):
-    async with yukta.open_engine(":memory:") as engine:
-        return await runs_per_second(await engine.define("bench", chain_of(function)), STEPS)
+async def chain(function, store=":memory:", lanes=1):
+    async with yukta.open_engine(store) as engine:
+        return await runs_per_second(await engine.define("bench", chain_of(function)), STEPS, lanes)
 
 
 async def mapper_chain():
@@ -93,7 +99,7 @@ async def fanout():
         return await runs_per_second(await engine.define("bench", flow), 2 * WIDTH)
 
 
-async def stream(pure_source=True, stage=pure_step):
+async def stream(pure_source=True, stage=pure_step, store=":memory:"):
     messages = [{"id": id, "n": 0} for id in range(MESSAGES)]
 
     @yukta.node(pure=pure_source)
@@ -103,7 +109,7 @@ async def stream(pure_source=True, stage=pure_step):
     flow = yukta.Workflow("flow")
     kept = flow.input.then(source).then(stage, id="a").then(stage, id="b").then(keep)
     kept.then(stage, id="d").then(stage, id="e").output()
-    async with yukta.open_engine(":memory:") as engine:
+    async with yukta.open_engine(store) as engine:
         session = await engine.define("bench", flow)
         await (await session.start("flow", 10)).results()
         began = time.perf_counter()
@@ -111,6 +117,72 @@ async def stream(pure_source=True, stage=pure_step):
         elapsed = time.perf_counter() - began
     check(results, [{**message, "n": 4} for message in messages if message["id"] % 10])
     return MESSAGES / elapsed, "messages/s"
+
+
+def parking():
+    flow = yukta.Workflow("parking")
+    flow.input.then(async_step).approval("go").then(async_step, id="last").output()
+    return flow
+
+
+async def start_many(session, workflow, total):
+    ids = iter(range(total))
+
+    async def start():
+        for id in ids:
+            await session.start(workflow, {"id": id, "n": 0})
+
+    async with trio.open_nursery() as nursery:
+        for _ in range(50):
+            nursery.start_soon(start)
+
+
+async def finish_parked(session, total):
+    approvals = await session.approvals()
+    check(len(approvals), total)
+    async with trio.open_nursery() as nursery:
+        for approval in approvals:
+            nursery.start_soon(approval.answer, "approve")
+    return approvals
+
+
+def resident():
+    gc.collect()
+    return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+
+
+async def waiting(measure_cpu=False):
+    async with yukta.open_engine("bench.db") as engine:
+        session = await engine.define("bench", parking())
+        await start_many(session, "parking", 500)
+        await trio.sleep(0.5)
+        await finish_parked(session, 500)
+        await trio.sleep(0.5)
+        before = resident()
+        await start_many(session, "parking", PARKED)
+        await trio.sleep(1)
+        grown, cpu_before = resident() - before, time.process_time()
+        await trio.sleep(SECONDS)
+        cpu = time.process_time() - cpu_before
+        for approval in (await finish_parked(session, PARKED))[::100]:
+            result = await (await engine.execution(approval.execution_id)).result()
+            check(result, {**approval.payload, "n": 2})
+    return (1000 * cpu / SECONDS, "CPU ms/s") if measure_cpu else (grown / PARKED / 1024, "KiB/run")
+
+
+async def reopening():
+    flows = chain_of(pure_step), parking()
+    async with yukta.open_engine("bench.db") as engine:
+        session = await engine.define("bench", *flows)
+        await start_many(session, "flow", FINISHED)
+        await start_many(session, "parking", PARKED)
+        await trio.sleep(1)
+    began = time.perf_counter()
+    async with yukta.open_engine("bench.db") as engine:
+        session = await engine.define("bench", *flows)
+        elapsed = time.perf_counter() - began
+        await finish_parked(session, PARKED)
+    return elapsed, "s"
 
 
 WORKLOADS = {
@@ -122,8 +194,15 @@ WORKLOADS = {
     "stream": stream,
     "stream, threaded source": lambda: stream(pure_source=False),
     "stream, async def": lambda: stream(stage=async_step),
+    "chain10-durable": lambda: chain(async_step, "bench.db"),
+    "chain10-durable50": lambda: chain(async_step, "bench.db", lanes=50),
+    "stream, durable": lambda: stream(store="bench.db"),
+    "waiting": waiting,
+    "waiting, CPU of 10,000 runs": lambda: waiting(measure_cpu=True),
+    "open 100,000 + 10,000 parked": reopening,
 }
 
 if __name__ == "__main__":
-    value, unit = trio.run(WORKLOADS[sys.argv[1]])
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):  # as the peers do
+        value, unit = trio.run(WORKLOADS[sys.argv[1]])
     print(json.dumps({"value": value, "unit": unit}))

@@ -60,7 +60,8 @@ async def restart(runtime: Runtime, execution_id: str, from_node: int | None) ->
         replayed = _replay(run, past, fresh)
         for node in plan.graph.nodes:
             if node not in fresh:
-                shown = node in replayed and node.index in file.record.received
+                ran = node.index in file.record.received or node.index in file.record.replayed
+                shown = ran and node in replayed
                 run.record.replayed += (node.index,) * shown
                 status = Status.SUCCESS if shown else Status.SKIPPED
                 run.record.ends[node.index] = NodeEnd(status, run.record.started)

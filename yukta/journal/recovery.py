@@ -2,8 +2,8 @@
 
 import itertools
 import logging
-from collections import deque
-from collections.abc import Iterable
+from collections import Counter, deque
+from collections.abc import Collection, Iterable
 
 from yukta.errors import NotFound, Unavailable
 from yukta.journal.entries import replay
@@ -114,8 +114,9 @@ class Recovery:
                     return run.finish(Status.ABORTED, Fault(node_id, reason))
         return None
 
-    def resume_ready(self, session_id: str | None = None) -> None:
-        """Resume what can run now. Of *session_id*, whose code was just given, say what cannot."""
+    def resume_ready(self, defined: Collection[tuple[str, str]] = ()) -> None:
+        """Resume what can run now. Warn of what cannot although its workflow was just *defined*."""
+        still_held = Counter[str]()
         for id, run in list(self._held.items()):
             if run.sealed:
                 del self._held[id]
@@ -123,8 +124,9 @@ class Recovery:
             try:
                 plans = [(each, self._plan_for(each)) for each in _tree(run)]
             except Unavailable as error:
-                if run.held != str(error) and run.record.outline.session_id == session_id:
-                    _log.warning("Run %s is held: %s", id, error)
+                outline = run.record.outline
+                if (outline.session_id, outline.workflow_id) in defined:
+                    still_held[str(error)] += 1
                 for each in _tree(run):
                     each.held = str(error)
                 continue
@@ -136,6 +138,8 @@ class Recovery:
                 self._suspects.append(run)
             else:
                 self._resume_tree(run)
+        for reason, count in still_held.items():
+            _log.warning("%d unfinished runs are held: %s", count, reason)
         if self._on_trial is None:
             self._try_next_suspect()
 

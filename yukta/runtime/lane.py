@@ -242,6 +242,8 @@ class Lane(Station):
 
     def leave(self) -> None:
         """The engine closes without waiting any longer. What is open stays so in the journal."""
+        if self.run.working:
+            self.run.touch()  # for the time that it has worked
         for attempt in list(self.attempts.values()):
             attempt.abandon()
 
