@@ -130,6 +130,20 @@ async def test_a_value_with_no_json_form_fails_the_node_that_made_it(engine, kin
     assert list((await statuses(run)).values())[:2] == ["SUCCESS", "FAILURE"]
 
 
+@pytest.mark.parametrize("is_pure", [True, False])
+@pytest.mark.parametrize("total", [41, 10**9])
+async def test_a_generator_fails_at_its_first_item_with_no_json_form(engine, is_pure, total):
+    @yukta.node(pure=is_pure)
+    def rows(_):
+        for number in range(total):
+            yield {"day": ORDER.due, "n": number if number != 40 else float("inf")}
+
+    run = await start(engine, through(rows))
+    with pytest.raises(yukta.ExecutionFailed, match=r"payload\.n is inf"):
+        await run.results()
+    assert await run.results(partial=True) == [{"day": "2030-01-02", "n": n} for n in range(40)]
+
+
 @each_kind
 async def test_unusual_json_comes_back_equal(engine, kind):
     payload = {"big": 10**30, "nul": "a\0b", "deep": nested(199), "float": 1e16, "none": None}
@@ -388,3 +402,83 @@ def test_a_script_runs_a_workflow_in_one_call():
     assert through(str.upper).run("hi") == "HI"
     with pytest.raises(yukta.ExecutionFailed, match="TypeError"):
         through(str.upper).run(1)
+
+
+async def test_a_context_variable_set_by_one_call_is_not_seen_by_the_next(engine):
+    variable = contextvars.ContextVar("variable", default=None)
+
+    async def swap(value):
+        seen = variable.get()
+        variable.set(value)
+        return seen
+
+    def each(items):
+        yield from items
+
+    assert await results(engine, through(each, swap, swap), ["a", "b"]) == [None, None]
+
+
+@dataclasses.dataclass
+class Gift(Order):
+    wrapped: bool = True
+
+
+@dataclasses.dataclass
+class Cart:
+    order: Order | None = None
+    total: decimal.Decimal = None
+
+
+async def test_output_is_converted_by_its_real_types(engine):
+    gift = Gift([], Size.SMALL, ORDER.due)
+    [cart] = await results(engine, through(lambda _: Cart(gift)))
+    assert (cart["order"]["wrapped"], cart["total"]) == (True, None)
+
+
+@pytest.mark.parametrize(
+    ("annotation", "payload"), [(dict, [["a", "b"]]), (Cart, "zzz"), (tuple[str, str], "ab")]
+)
+async def test_a_list_or_text_is_not_mistaken_for_an_object(engine, annotation, payload):
+    def typed(value: annotation):
+        return value
+
+    with pytest.raises(yukta.ExecutionFailed, match="expected a"):
+        await results(engine, through(typed), payload)
+
+
+class Empty(Exception):
+    def __len__(self):
+        return 0
+
+
+def misuse(how, ctx: yukta.Context | None = None):
+    if how == "log":
+        ctx.log("got %s", {"a": 1})
+    raise {
+        "falsy": Empty(),
+        "base": BaseException(),
+        "group": BaseExceptionGroup("", [SystemExit()]),
+    }[how]
+
+
+@pytest.mark.parametrize("how", ["log", "falsy", "base", "group"])
+async def test_no_mistake_in_a_function_reaches_past_its_run(engine, how):
+    assert await (await start(engine, through(misuse), how)).wait() == "FAILURE"
+
+
+async def test_a_cached_secret_stays_masked(engine, monkeypatch):
+    monkeypatch.setenv("YUKTA_SECRET_TOKEN", "s3cret")
+    cache = {}
+
+    def sign(_, ctx):
+        return cache.get("token") or cache.setdefault("token", ctx.secret("token"))
+
+    session = await engine.define("test", through(sign))
+    assert [await session.run("flow") for _ in range(2)] == ["decrypted:token"] * 2
+
+
+def test_a_script_is_told_that_nobody_can_answer_its_approval():
+    flow = yukta.Workflow("flow")
+    flow.input.approval("boss").output()
+    with pytest.raises(yukta.Invalid, match="nobody can answer 'boss'"):
+        flow.run()

@@ -116,3 +116,23 @@ async def test_a_join_of_two_triggers_is_refused(engine):
     nodes = [node("a", "API_TRIGGER"), node("b", "API_TRIGGER"), node("join", "JOIN")]
     flow = workflow([*nodes, node("out", "RESULT_TERMINAL")], "a>join b>join join>out")
     assert "different triggers" in (await problems(engine, flow))[0]
+
+
+async def test_a_join_goes_on_after_a_failure_that_it_tolerates(engine, autojump_clock):
+    nodes = [
+        node("in", "SCHEDULE_TRIGGER", intervalMs=1000),
+        node("bad", "FILTER", condition="payload.tick < 2 or payload.gone"),
+        node("join", "JOIN", output="LIST", engine={"trigger": "ALL_DONE"}),
+        node("out", "RESULT_TERMINAL"),
+    ]
+    run = await start(engine, workflow(nodes, "in>bad bad>join in>join join>out"))
+    await trio.sleep(3.5)
+    assert [left is None for left, _ in await run.results(partial=True)] == [False, True, True]
+
+
+async def test_a_path_that_makes_several_of_one_fails_instead_of_mispairing(engine):
+    nodes = [node("in", "API_TRIGGER"), node("each", "CONTENT_FILTER", paths=["a"])]
+    nodes += [node("join", "JOIN"), node("out", "RESULT_TERMINAL")]
+    flow = workflow(nodes, "in>each each>join in>join join>out")
+    with pytest.raises(yukta.ExecutionFailed, match="cannot pair"):
+        await results(engine, flow, [{"a": 1}, {"a": 2}])

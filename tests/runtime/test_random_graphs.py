@@ -8,6 +8,8 @@ import yukta
 from tests.random_graphs import RandomGraph
 
 
+# The tests of the journal run such graphs on SQLite.
+@pytest.mark.parametrize("store", [":memory:"])
 @pytest.mark.parametrize("seed", range(150))
 async def test_a_random_graph_agrees_with_the_reference(engine, seed):
     graph = RandomGraph(random.Random(seed))

@@ -5,6 +5,7 @@ import trio
 
 import yukta
 from tests.helpers import chain, node, open_approvals, start, statuses
+from yukta_plugins.waiting import Delay
 
 
 async def ticks(_):
@@ -113,3 +114,27 @@ async def test_cancelling_the_block_ends_its_runs(autojump_clock):
             run = await start(engine, slow_flow(100, []))
             await run.wait()
     assert await run.wait() == "CANCELLED"
+
+
+async def test_drain_flushes_a_batch_of_a_run_that_only_waits(engine, autojump_clock):
+    flow = chain(node("gather", "AGGREGATE", size=100))
+    flow["nodes"][0] = node("in", "SCHEDULE_TRIGGER", intervalMs=1000)
+    run = await start(engine, flow)
+    await trio.sleep(3.5)
+    await run.stop()
+    assert await run.wait() == "STOPPED"
+    assert [batch["count"] for batch in await run.results(partial=True)] == [3]
+
+
+@pytest.mark.parametrize("after", [ticks, Delay(delay_ms=3_600_000)])
+async def test_drain_starts_no_source_and_sits_out_no_long_wait(engine, autojump_clock, after):
+    async def log_in(_):
+        await trio.sleep(2)
+
+    flow = yukta.Workflow("flow")
+    flow.input.then(log_in).then(after).output()
+    run = await start(engine, flow)
+    await trio.sleep(1)
+    await run.stop()
+    assert (await run.wait(), await run.results(partial=True)) == ("STOPPED", [])
+    assert trio.current_time() <= 2

@@ -117,6 +117,7 @@ async def test_children_get_an_output_as_soon_as_its_node_waits(engine):
     await run.stop("CANCEL")
 
 
+@pytest.mark.parametrize("store", [":memory:"])
 @pytest.mark.parametrize("kind", ["thread", "pure", "async"])
 async def test_an_endless_source_before_a_slow_node_stays_in_bounded_memory(engine, kind):
     made, handled, ahead = [], itertools.count(1), []
@@ -300,3 +301,22 @@ async def test_a_route_to_an_unknown_port_fails_instead_of_vanishing(engine, pur
     flow.input.then(yukta.node(pure=pure)(lambda x: yukta.Route("lfet", x))).port("left").output()
     with pytest.raises(yukta.ExecutionFailed, match="'lfet'; this node's ports are default, left"):
         await results(engine, flow)
+
+
+async def test_batches_that_leave_by_timeout_hold_their_source_back_too(engine, autojump_clock):
+    made = []
+
+    async def trickle(_):
+        while True:
+            made.append(await trio.sleep(2))
+            yield 1
+
+    async def stuck(_):
+        await trio.sleep_forever()
+
+    flow = yukta.Workflow("flow")
+    flow.input.then(trickle).batch(100, timeout=1).then(stuck).output()
+    run = await start(engine, flow)
+    await trio.sleep(3000)
+    await run.stop("CANCEL")
+    assert 1000 < len(made) < 1300

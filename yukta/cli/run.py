@@ -23,8 +23,13 @@ from yukta.values import Json
 @click.option("--payload", metavar="JSON", help="The start payload.  [default: {}]")
 @click.option("--payload-file", metavar="FILE", help="A JSON file with the start payload.")
 @click.option(
-    "--store", metavar="STORE", default=":memory:", show_default=True, help="Where runs are kept."
+    "--store",
+    metavar="STORE",
+    default=":memory:",
+    show_default=True,
+    help="A SQLite file for runs.",
 )
+@click.option("--key", help="An idempotency key: the same one returns to the same run.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object when the run ends.")
 def run(
     file: Path,
@@ -32,6 +37,7 @@ def run(
     payload: str | None,
     payload_file: str | None,
     store: str,
+    key: str | None,
     as_json: bool,
     settings: Settings,
 ) -> None:
@@ -48,7 +54,7 @@ def run(
                 chosen = _choose(workflow, source.workflow_ids)
                 with Interrupts() as interrupts:
                     with as_usage_error():
-                        execution = await session.start(chosen, start_payload)
+                        execution = await session.start(chosen, start_payload, key=key)
                     results = await Results.of(engine, execution, stdout, as_json)
                     with open_screen() as screen:
                         watch = Watch(engine, session, execution, screen, results)

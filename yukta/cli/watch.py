@@ -24,6 +24,7 @@ class Watch:
         self._engine, self._session, self._run = engine, session, run
         self._screen, self._results = screen, results
         self.stopped_by: click.ClickException | None = None
+        self.left_unfinished = False
 
     async def until_over(self, interrupts: Interrupts) -> None:
         async with trio.open_nursery() as readers:
@@ -35,12 +36,15 @@ class Watch:
             follow_log(self._run)
             self._results.follow(readers)
             async with trio.open_nursery() as attendants:
+                self._attending = attendants.cancel_scope
                 attendants.start_soon(self._redraw)
                 attendants.start_soon(self._find_children, family)
                 attendants.start_soon(self._ask, family)
                 attendants.start_soon(self._stop_when_interrupted, interrupts)
                 await self._run.wait()
                 attendants.cancel_scope.cancel()
+            if self.left_unfinished:
+                readers.cancel_scope.cancel()
             await family.look_for_children()
         await self._print_results()
         self._screen.conclude(await self._run.progress())
@@ -83,4 +87,8 @@ class Watch:
 
     async def _stop(self, reason: click.ClickException) -> None:
         self.stopped_by = self.stopped_by or reason
-        await self._run.stop(StopMode.CANCEL)
+        if not self._engine.durable:
+            return await self._run.stop(StopMode.CANCEL)
+        self.left_unfinished = True
+        self._screen.say(f"Run {self._run.id} stays in the store, and goes on at its next open.\n")
+        return self._attending.cancel()

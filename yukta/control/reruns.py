@@ -65,6 +65,8 @@ async def restart(runtime: Runtime, execution_id: str, from_node: int | None) ->
                 run.record.replayed += (node.index,) * shown
                 status = Status.SUCCESS if shown else Status.SKIPPED
                 run.record.ends[node.index] = NodeEnd(status, run.record.started)
+        if run.journal is not None:
+            run.journal.start_over()
         resume(run, {})
         return run
 
@@ -120,7 +122,7 @@ async def _read(runtime: Runtime, file: RunFile, plan: Plan, wanted: Sequence[Fe
         chunks = feeds[feed]
         while page := await file.read(feed, chunks[-1].end if chunks else 0, 256):
             chunks += page
-    past = _Past(file, plan, feeds, replay(file.record, feeds[Feed.JOURNAL]), {}, {})
+    past = _Past(file, plan, feeds, replay(file.record, feeds[Feed.JOURNAL])[0], {}, {})
     for _, delivery in past.deliveries:
         if (parked := delivery.progress.parked) and parked.child_id:
             child = await runtime.store.find_run(parked.child_id)

@@ -6,7 +6,17 @@ from yukta.definition.policy import Policy
 from yukta.definition.records import WorkflowDefinition
 from yukta.expressions import Interpolated
 from yukta.messages import Turns
-from yukta.nodes import ANY_PORT, DEFAULT_PORT, ERROR_PORT, Joiner, Node, Processor, Role, Style
+from yukta.nodes import (
+    ANY_PORT,
+    DEFAULT_PORT,
+    ERROR_PORT,
+    Collector,
+    Joiner,
+    Node,
+    Processor,
+    Role,
+    Style,
+)
 from yukta.secrets import Mask
 
 
@@ -41,6 +51,7 @@ class GraphNode:
         self.id, self.behaviour, self.policy = node_id, behaviour, policy
         self.type_name, self.role = node_type.type_name, node_type.role
         self.is_terminal = self.role is Role.TERMINAL
+        self.gathers = isinstance(behaviour, Collector)
         self.traits = traits = behaviour.traits()
         self.idle_timeout = traits.idle_timeout if idle_timeout is None else idle_timeout or None
         self.concurrency = policy.concurrency or traits.concurrency

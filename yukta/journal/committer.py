@@ -1,19 +1,20 @@
 """Group commit: one task stores all that is waiting, as one transaction."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 import trio
 
 from yukta.errors import Unavailable
 from yukta.journal.store import Store
-from yukta.runtime.scheduler import Scheduler
+from yukta.runtime.scheduler import Scheduler, Timer
 
 if TYPE_CHECKING:
     from yukta.journal.entries import Journal
 
 _RETRY_SECONDS = 0.25
+_INTERRUPTED = Unavailable("the commit was interrupted")
 _log = logging.getLogger("yukta")
 
 
@@ -27,7 +28,9 @@ class Committer:
         self._next: _Round | None = None
         self._wanted = False
         self._sleeper: trio.lowlevel.Task | None = None
-        self._committing = trio.Semaphore(1)
+        self._committing = self._urged = False
+        self._turns = trio.lowlevel.ParkingLot()
+        self._retry_timer: Timer | None = None
 
     def include(self, journal: "Journal") -> None:
         self._journals.append(journal)
@@ -39,7 +42,7 @@ class Committer:
         self.request()
 
     def request(self, even_in_outage: bool = False) -> None:
-        self._wanted = True
+        self._wanted, self._urged = True, self._urged or even_in_outage
         if (sleeper := self._sleeper) is not None and (self.outage is None or even_in_outage):
             self._sleeper = None
             trio.lowlevel.reschedule(sleeper)
@@ -64,53 +67,69 @@ class Committer:
             return trio.lowlevel.Abort.SUCCEEDED
 
         while True:
-            if not self._wanted or self.outage is not None or self.halted:
-                retry = self.outage and self._scheduler.later(_RETRY_SECONDS, self.request, True)
+            if self._is_due():
+                self._urged = False
+                await self.commit()
+            if self._is_due():
+                await trio.lowlevel.checkpoint()
+            else:
                 self._sleeper = trio.lowlevel.current_task()
                 await trio.lowlevel.wait_task_rescheduled(abort)
-                if retry:
-                    retry.cancel()
-            else:
-                await trio.lowlevel.checkpoint()
-            await self.commit()
+
+    def _is_due(self) -> bool:
+        return self._wanted and not self.halted and (self.outage is None or self._urged)
+
+    @property
+    def keeps_someone_waiting(self) -> bool:
+        return bool(self._callbacks) and self.outage is None and not self._committing
 
     async def commit(self) -> None:
-        try:
-            self._committing.acquire_nowait()
-        except trio.WouldBlock:
-            await self._committing.acquire()
-        try:
-            if not self.halted:
-                await self._commit()
-        finally:
-            self._committing.release()
+        for callback in await self.commit_and_collect():
+            callback()
 
-    async def _commit(self) -> None:
+    async def commit_and_collect(self) -> Sequence[Callable[[], None]]:
+        """Commit, and return the callbacks that are now due, for the caller to call at once."""
+        while self._committing:
+            await self._turns.park()
+        if self.halted:
+            return ()
+        self._committing = True
         while self._journals:  # writing one can stir another, as when a child ends
             journals, self._journals = self._journals, []
             for journal in journals:
                 journal.write()
         callbacks, round = self._callbacks, self._next
         self._callbacks, self._next, self._wanted = [], None, False
-        error: Unavailable | None = Unavailable("the commit was interrupted")
+        error: Unavailable | None = _INTERRUPTED
         try:
             await self._store.commit()
             error = None
         except Unavailable as outage:
             error = outage
-            if self.outage is None:
-                _log.error("Runs wait at their next commit, and starts are refused: %s", outage)
         finally:
+            self._committing = False
+            if self._turns:
+                self._turns.unpark_all()
             if error is not None:
                 self._callbacks[:0] = callbacks
             if round is not None:
                 round.error = error
                 round.over.set()
-        if self.outage is not None and error is None:
+        if error is not None or self.outage is not None:
+            self._note_outage(error)
+        return callbacks if error is None else ()
+
+    def _note_outage(self, error: Unavailable | None) -> None:
+        before, self.outage = self.outage, error
+        if self._retry_timer is not None:
+            self._retry_timer.cancel()
+        if error is None:
             _log.warning("The store takes writes again")
-        self.outage = error
-        for callback in callbacks if error is None else ():
-            callback()
+            self.request()
+        else:
+            self._retry_timer = self._scheduler.later(_RETRY_SECONDS, self.request, True)
+            if before is None:
+                _log.error("Runs wait at their next commit, and starts are refused: %s", error)
 
     def halt(self) -> None:
         """Store nothing more."""

@@ -5,14 +5,15 @@ what was in flight, and never the length of the run.
 """
 
 from collections.abc import Sequence
-from operator import attrgetter
+from itertools import compress, repeat
+from operator import attrgetter, is_not
 from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from yukta.journal.records import CHANGING_FACTS, NODE_TABLES, Chunk, Feed, RunFacts, RunRecord
+from yukta.journal.records import CHANGING_FACTS, Chunk, Feed, NodeRow, RunFacts, RunRecord
 from yukta.runtime.deliveries import Delivery, Progress
-from yukta.runtime.outputs_kept import store_outputs
+from yukta.runtime.outputs_kept import Sent, store_outputs
 from yukta.values import encode
 
 if TYPE_CHECKING:
@@ -23,35 +24,42 @@ if TYPE_CHECKING:
 _SMALLEST_WORTH_A_SNAPSHOT = 32_768
 _BACKLOG = 4096  # messages that a run may pass on before it waits for a commit
 
-_facts_of, _tables_of = attrgetter(*CHANGING_FACTS), attrgetter(*NODE_TABLES)
+_facts_of = attrgetter(*CHANGING_FACTS)
 _FIELD_TYPES = {field.name: field.type for field in msgspec.structs.fields(RunFacts)}
 
 
-class Entry(msgspec.Struct, omit_defaults=True):
-    facts: dict[str, Any] = {}
-    opened: Sequence[tuple[int, Delivery]] = ()  # with the index of its node
-    progressed: Sequence[tuple[int, Progress]] = ()
-    closed: Sequence[int] = ()
+class Entry(msgspec.Struct, array_like=True):
+    facts: dict[str, Any]
+    nodes: Sequence[NodeRow]
+    opened: Sequence[tuple[int, Delivery]]  # with the index of its node
+    progressed: Sequence[tuple[int, Progress]]
+    closed: Sequence[int]
+    sent: Sequence[Sent]  # added to the buffer of outputs, which empties when `output_count` moves
 
 
 _decode_entry = msgspec.json.Decoder(Entry).decode
 
 
-def replay(record: RunRecord, chunks: Sequence[Chunk]) -> list[tuple[int, Delivery]]:
-    """Bring *record* up to date from its journal, and return its open deliveries in order."""
+def replay(
+    record: RunRecord, chunks: Sequence[Chunk]
+) -> tuple[list[tuple[int, Delivery]], list[Sent]]:
+    """Bring *record* up to date. Returns its open deliveries, and its buffer of outputs."""
     facts: dict[str, Any] = {}
+    sent: list[Sent] = []
     deliveries: dict[int, tuple[int, Delivery]] = {}
     for entry in (_decode_entry(chunk.data) for chunk in chunks):
-        for name, value in entry.facts.items():
-            facts[name] = facts.get(name, {}) | value if name in NODE_TABLES else value
+        facts |= entry.facts
+        sent = [*(() if "output_count" in entry.facts else sent), *entry.sent]
+        for row in entry.nodes:
+            record.set_node_row(row)
         deliveries.update((pair[1].id, pair) for pair in entry.opened)
         for id, progress in entry.progressed:
             deliveries[id][1].progress = progress
         for id in entry.closed:
             del deliveries[id]
     for name, value in facts.items():
-        setattr(record, name, msgspec.convert(value, _FIELD_TYPES[name], str_keys=True))
-    return [deliveries[id] for id in sorted(deliveries)]
+        setattr(record, name, msgspec.convert(value, _FIELD_TYPES[name]))
+    return [deliveries[id] for id in sorted(deliveries)], sent
 
 
 def write_last_entry(run: "Run") -> None:
@@ -59,7 +67,7 @@ def write_last_entry(run: "Run") -> None:
     position = run.journal.position if run.journal else 0
     unfinished = list(run.deliveries())
     if unfinished or position:
-        data = encode(Entry(opened=unfinished))
+        data = encode(Entry({}, (), unfinished, (), (), ()))
         if not run.journal and len(data) > run.runtime.recorded_bytes_cap:
             run.record.lost_work = True  # memory keeps thousands of finished runs
             return
@@ -71,15 +79,15 @@ class Journal:
 
     __slots__ = (
         "_closed", "_committer", "_dirty", "_facts", "_held_back", "_opened", "_progressed",
-        "_room", "_run", "_tables", "_unflushed", "backlog", "position",
+        "_room", "_run", "_sent", "_unflushed", "backlog", "nodes", "position",
     )  # fmt: skip
 
     def __init__(self, run: "Run", committer: "Committer") -> None:
         self._run, self._committer, self._dirty = run, committer, False
-        self.position = self.backlog = 0
+        self.position = self.backlog = self._sent = 0
         self._room = _SMALLEST_WORTH_A_SNAPSHOT  # bytes of changes until the next snapshot
         self._facts = _facts_of(run.record)
-        self._tables: list[dict[int, Any] | None] = [None] * len(NODE_TABLES)
+        self.nodes: list[int] = []  # those whose rows in the record's tables have changed
         self._opened: dict[int, tuple[int, Delivery]] = {}
         self._progressed: dict[int, Delivery] = {}
         self._closed: list[int] = []
@@ -88,7 +96,7 @@ class Journal:
 
     def go_on_from(self, chunks: Sequence[Chunk]) -> None:
         if chunks:
-            self.position = chunks[-1].end
+            self.position, self._sent = chunks[-1].end, len(self._run.sent)
             self._room += 2 * len(chunks[0].data) - sum(len(chunk.data) for chunk in chunks)
 
     def touch(self) -> None:
@@ -154,32 +162,27 @@ class Journal:
         if self._committer.outage is None and not self._held_back:
             self.backlog = 0
         run.note_time_worked()
-        store_outputs(run)
+        if not run.working:
+            store_outputs(run)  # a run that waits should hold as little as it can
         snapshot = self._room < 0
+        record = run.record
         if snapshot:
-            self._tables = [None] * len(NODE_TABLES)
-            entry = Entry(self._changed_facts(everything=True), list(run.deliveries()))
+            self.nodes = list(range(len(record.outline.nodes)))
+            opened, progressed, closed = list(run.deliveries()), [], []
         else:
+            opened, closed = list(self._opened.values()), self._closed
             progressed = [(id, delivery.progress) for id, delivery in self._progressed.items()]
-            opened = list(self._opened.values())
-            entry = Entry(self._changed_facts(), opened, progressed or (), self._closed or ())
-        data = encode(entry)
-        self._opened, self._progressed, self._closed = {}, {}, []
+        nodes = [record.node_row(index) for index in set(self.nodes)]
+        facts = self._changed_facts(snapshot)
+        sent = run.sent if "output_count" in facts else run.sent[self._sent :]
+        data = encode(Entry(facts, nodes, opened, progressed, closed, sent))
+        self._sent = len(run.sent)
+        self.nodes, self._opened, self._progressed, self._closed = [], {}, {}, []
         self._room = _SMALLEST_WORTH_A_SNAPSHOT + len(data) if snapshot else self._room - len(data)
         run.file.append(Feed.JOURNAL, Chunk(self.position, 1, 0, 0, data), 1 if snapshot else None)
         self.position += 1
 
-    def _changed_facts(self, everything: bool = False) -> dict[str, Any]:
-        record, before = self._run.record, self._facts
-        self._facts = _facts_of(record)
-        changes = {
-            name: value
-            for name, value, old in zip(CHANGING_FACTS, self._facts, before, strict=True)
-            if value is not old or everything
-        }
-        for place, table in enumerate(_tables_of(record)):
-            if table:
-                known = self._tables[place] or {}
-                if changed := {at: new for at, new in table.items() if known.get(at) is not new}:
-                    changes[NODE_TABLES[place]], self._tables[place] = changed, table.copy()
-        return changes
+    def _changed_facts(self, everything: bool) -> dict[str, Any]:
+        before, self._facts = self._facts, _facts_of(self._run.record)
+        differs = repeat(True) if everything else map(is_not, self._facts, before)
+        return dict(compress(zip(CHANGING_FACTS, self._facts, strict=True), differs))

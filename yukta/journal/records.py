@@ -70,7 +70,7 @@ class Undoing(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class RunFacts(msgspec.Struct, omit_defaults=True):
-    """The engine that owns the run updates these in place. A table's values never change."""
+    """The engine that owns the run updates these in place."""
 
     id: str
     seed: str  # of message ids and idempotency keys
@@ -109,7 +109,19 @@ class RunFacts(msgspec.Struct, omit_defaults=True):
 
 _FIELDS = RunFacts.__struct_fields__
 CHANGING_FACTS = _FIELDS[_FIELDS.index("status") : _FIELDS.index("received")]
-NODE_TABLES = _FIELDS[_FIELDS.index("received") :]
+_NODE_TABLES = _FIELDS[_FIELDS.index("received") :]
+
+
+class NodeRow(msgspec.Struct, gc=False, array_like=True):
+    """One node's value in each of the tables."""
+
+    index: int
+    received: int | None
+    began: float | None
+    end: NodeEnd | None
+    tallies: dict[str, int] | None
+    memory: NodeMemory | None
+    recorded: int | None
 
 
 class RunRecord(RunFacts, kw_only=True):
@@ -124,6 +136,22 @@ class RunRecord(RunFacts, kw_only=True):
     def unpack(cls, data: bytes, outline: Outline) -> "RunRecord":
         facts = msgspec.json.decode(data, type=RunFacts)
         return cls(*msgspec.structs.astuple(facts), outline=outline)
+
+    def node_row(self, index: int) -> NodeRow:
+        return NodeRow(
+            index,
+            self.received.get(index),
+            self.began.get(index),
+            self.ends.get(index),
+            self.tallies.get(index),
+            self.memories.get(index),
+            self.recorded.get(index),
+        )
+
+    def set_node_row(self, row: NodeRow) -> None:
+        for table, value in zip(_NODE_TABLES, msgspec.structs.astuple(row)[1:], strict=True):
+            if value is not None:
+                getattr(self, table)[row.index] = value
 
     def row(self) -> "RunRow":
         ids = self.id, self.outline.session_id, self.outline.workflow_id, self.parent_id

@@ -74,9 +74,10 @@ class Recovery:
     async def load(self) -> None:
         runtime, runs = self._runtime, []
         for file, chunks in await runtime.store.claim_runs():
-            deliveries = replay(file.record, chunks)
+            deliveries, sent = replay(file.record, chunks)
             run = runtime.live[file.record.id] = Run(runtime, NO_PLAN, file)
             run.stranded, run.held = deliveries, "it waits for its workflow to be defined"
+            run.sent, run.sent_count = sent, len(sent)
             if run.journal is not None:
                 run.journal.go_on_from(chunks)
             runs.append(run)

@@ -61,6 +61,8 @@ class Attempt:
         if lane.caller.throttled and not (lane.caller.at_once and delivery.progress.wake):
             self._throttle = lane.run.runtime.throttle_for(lane.run.plan, lane.node)
             self._throttle.enter(self)
+        elif journal is None:
+            self._submit()
         else:
             self.launch()
 
@@ -93,7 +95,6 @@ class Attempt:
             # An effect happens only for a stored delivery, and after the one before is stored.
             if self.lane.caller.has_effects or self.delivery.progress.deaths:
                 return committer.after(self._submit)
-        self._launched = True
         return self._submit()
 
     def _mark_running(self, running: bool) -> None:
@@ -102,6 +103,7 @@ class Attempt:
             journal.progressed(self.delivery)
 
     def _submit(self) -> None:
+        self._launched = True
         if self.lane.caller.at_once:
             self.lane.run.runtime.scheduler.soon(self._perform_at_once)
         else:
@@ -207,8 +209,7 @@ class Attempt:
             remaining.append(self._since + element_ms / 1000 - now)
             if remaining[-1] <= 1e-9:
                 what = "an item" if self.stream else "the attempt"
-                self._error = TimeoutError(f"{what} took longer than {element_ms / 1000:g} s")
-                return self._cancel()
+                return self.fail(TimeoutError(f"{what} took longer than {element_ms / 1000:g} s"))
         if isinstance(idle := lane.idle_timeout, int | float):
             remaining.append(lane.last_activity + idle - now)
             if remaining[-1] <= 1e-9:
@@ -232,6 +233,11 @@ class Attempt:
             elif self.lane.caller.timed:
                 self.restart_clocks()
             self.lane.run.work(-1 if suspended else +1)
+
+    def fail(self, error: BaseException) -> None:
+        """Interrupt the call, and let it count as failed with *error*."""
+        self._error = error
+        self._cancel()
 
     def _cancel(self) -> None:
         self.cancelled = True

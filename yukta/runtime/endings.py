@@ -1,6 +1,5 @@
 """How the end of one node reaches its children, and the terminals' ends decide the run's."""
 
-from collections import deque
 from typing import TYPE_CHECKING
 
 from yukta.definition.graph import GraphNode
@@ -19,7 +18,7 @@ class Endings:
 
     def __init__(self, run: "Run") -> None:
         self._run = run
-        self.untold: deque[GraphNode] = deque()  # ended, with children that do not know yet
+        self.untold: list[GraphNode] = []  # ended, with children that do not know yet
         self._ended_parents: dict[int, int] = {}
         self.open_terminals = run.plan.terminal_count
         self.fault: Fault | None = None  # the first to reach a terminal
@@ -41,9 +40,11 @@ class Endings:
                 continue
             if gave_up and isinstance(child.behaviour, Joiner):
                 (run.stations.get(child.index) or run.open_station(child)).parent_gave_up(edge)
-            count = ended_parents[child.index] = ended_parents.get(child.index, 0) + 1
-            if count == len(child.in_edges):
-                self.end_input(child)
+            if len(child.in_edges) > 1:
+                count = ended_parents[child.index] = ended_parents.get(child.index, 0) + 1
+                if count < len(child.in_edges):
+                    continue
+            self.end_input(child)
 
     def end_input(self, node: GraphNode) -> None:
         run = self._run

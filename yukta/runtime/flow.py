@@ -45,35 +45,39 @@ def is_node_error(error: BaseException) -> bool:
 
 def deliver(run: "Run", feeder: "Lane | None") -> None:
     """Move every pending batch on. Inboxes that this fills hold back *feeder*."""
-    pending, frames, stations = run.pending, run.plan.frames, run.stations
-    received, began, now = run.record.received, run.record.began, run.runtime.clock.now()
-    while pending or run.ready_stations:
-        if not pending:
+    frames, stations, record = run.plan.frames, run.stations, run.record
+    received, journal, now = record.received, run.journal, run.runtime.clock.now()
+    while (batches := run.pending) or run.ready_stations:
+        if not batches:
             station, *run.ready_stations = run.ready_stations
             station.emit_ready()
             continue
-        edge, payloads, envelopes, turns, loose = pending.popleft()
-        node = edge.target
-        index = node.index
-        if node.merges:
-            turns = (*turns, edge.position)
-        if index in received:
-            received[index] += len(payloads)
-        else:
-            received[index], began[index] = len(payloads), now
-        frame = frames[index]
-        if frame is not None and index not in stations:
-            frame(run, payloads, envelopes, turns, loose)
-            continue
-        if loose is not None:
-            if index in run.record.ends:
-                strand_anchor(run, loose[1], envelopes[: len(payloads)])
+        run.pending = []
+        for edge, payloads, envelopes, turns, loose in batches:
+            node = edge.target
+            index = node.index
+            if node.merges:
+                turns = (*turns, edge.position)
+            if index in received:
+                received[index] += len(payloads)
+            else:
+                received[index], record.began[index] = len(payloads), now
+            if journal is not None:
+                journal.nodes.append(index)
+            frame = frames[index]
+            if frame is not None and index not in stations:
+                frame(run, payloads, envelopes, turns, loose)
                 continue
-            payloads = seal_batch(run, loose, payloads, envelopes)
-        station = stations.get(index) or run.open_station(node)
-        station.feeder = feeder
-        if station.receive(edge, payloads, envelopes, turns) and feeder is not None:
-            feeder.hold_back(station)
+            if loose is not None:
+                if index in record.ends:
+                    strand_anchor(run, loose[1], envelopes[: len(payloads)])
+                    continue
+                payloads = seal_batch(run, loose, payloads, envelopes)
+            station = stations.get(index) or run.open_station(node)
+            if node.gathers:
+                station.feeder = feeder
+            if station.receive(edge, payloads, envelopes, turns) and feeder is not None:
+                feeder.hold_back(station)
 
 
 def strand(

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from yukta.runtime.run import Run
 
 INBOX_SIZE, MAX_BATCH = 1000, 256
+# A deque weighs more than the rest of a lane, and most lanes only ever see one message.
+_NO_INBOX: deque[Delivery] = deque(maxlen=0)
 
 
 class _Outbox:
@@ -44,7 +46,7 @@ class Lane(Station):
     def __init__(self, run: "Run", node: GraphNode, caller: Caller) -> None:
         Station.__init__(self, run, node)
         self.caller, self.idle_timeout = caller, node.idle_timeout
-        self.inbox: deque[Delivery] = deque()
+        self.inbox = _NO_INBOX
         self.active: dict[int, Delivery] = {}  # begun and not yet released, the oldest first
         self.attempts: dict[int, Attempt] = {}
         self.held_back_by: Sequence[Station | Journal] = ()
@@ -53,6 +55,11 @@ class Lane(Station):
         self._outbox: _Outbox | None = None
 
     def take(self, deliveries: list[Delivery]) -> bool:
+        if self.inbox is _NO_INBOX:
+            if len(deliveries) == 1 and not (self.active or self.slots_used or self.held_back_by):
+                self._activate(deliveries[0])
+                return False
+            self.inbox = deque()
         self.inbox.extend(deliveries)
         self.dispatch()
         if (buffer := self.node.policy.edge_buffer) is None:
@@ -94,13 +101,15 @@ class Lane(Station):
             and not self.held_back_by
             and len(self.active) < concurrency + INBOX_SIZE
         ):
-            delivery = inbox.popleft()
-            delivery.progress = Progress(True)
-            self.active[delivery.id] = delivery
-            self.slots_used += 1
-            Attempt(self, delivery)
+            self._activate(inbox.popleft())
         if self._feeders and len(inbox) <= INBOX_SIZE // 2:
             self.let_feeders_go()
+
+    def _activate(self, delivery: Delivery) -> None:
+        delivery.progress = Progress(True)
+        self.active[delivery.id] = delivery
+        self.slots_used += 1
+        Attempt(self, delivery)
 
     def begin(self, delivery: Delivery) -> None:
         """Attempt a delivery that already has its slot."""
@@ -184,12 +193,12 @@ class Lane(Station):
             self.send(progress.outputs, delivery.turns)
             if self.input_ended:
                 self.run.end_node(self.node)
-            return self.run.advance(self)
+            return self.run.advance_with_siblings(self)
         outbox = self.release(delivery)
         if not self.inbox or self.slots_used >= self.node.concurrency:
             return self.flush()
         if self.run.pending or max(len(outbox.outputs), len(outbox.done)) >= self.batch_size:
-            self.flush()
+            self.flush()  # which keeps the outbox, since the inbox is not empty
         if not self.ended:
             self.dispatch()
             if (outbox.outputs or outbox.done) and not outbox.flush_scheduled:
@@ -209,6 +218,8 @@ class Lane(Station):
         self.hand_over()
         if size and self.run.journal is not None:
             self.run.journal.pace(self, size)
+        if not (self.attempts or self.inbox):
+            self._outbox, self.attempts = None, {}  # a dict that was used is thrice the size
         if self.input_ended and not self.open:
             self.run.end_node(self.node)
         if size < self.batch_size:
@@ -248,8 +259,6 @@ class Lane(Station):
             attempt.abandon()
 
     def close(self) -> None:
-        if not self.open:
-            return Station.close(self)
         self.hand_over()
         Station.close(self)
         for attempt in list(self.attempts.values()):
@@ -257,4 +266,3 @@ class Lane(Station):
         for delivery in self.active.values():
             if delivery.progress.parked is not None:
                 abandon_wait(self, delivery)
-        return None

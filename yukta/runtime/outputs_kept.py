@@ -44,9 +44,9 @@ def store_outputs(run: "Run") -> None:
             size = len(data) if len(batches) == 1 else len(encode(batch))
             if (before := record.recorded.get(batch.node, 0)) != INCOMPLETE:
                 record.recorded[batch.node] = before + size if before + size <= cap else INCOMPLETE
+                if run.journal is not None:
+                    run.journal.nodes.append(batch.node)
                 kept += [batch] * (before + size <= cap)
-        if not kept:
-            return
         data = data if len(kept) == len(batches) else encode(kept)
     run.file.append(Feed.OUTPUTS, Chunk(record.output_count, 1, 0, 0, data))
     record.output_count += 1

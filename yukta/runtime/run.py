@@ -3,7 +3,6 @@
 import contextvars
 import itertools
 import logging
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
@@ -16,7 +15,6 @@ from yukta.journal import Chunk, Fault, Feed, NodeEnd, NodeMemory, RunFile
 from yukta.journal.entries import Journal, write_last_entry
 from yukta.journal.records import Undoing
 from yukta.messages import Envelope
-from yukta.nodes import Collector
 from yukta.runtime.deliveries import Delivery
 from yukta.runtime.endings import Endings
 from yukta.runtime.failures import describe, storable
@@ -34,7 +32,7 @@ from yukta.values import Json, encode
 if TYPE_CHECKING:
     from yukta.runtime.runtime import Runtime
 
-_MAX_LINE_CHARS = 65_536
+_MAX_LINE_CHARS, _WIDE = 65_536, 8
 _SUCCESS, _RESULTS = Status.SUCCESS, Feed.RESULTS  # an enum's attributes are slow to read
 _NOTHING: dict[str, Json] = {}
 _NO_MEMORY = NodeMemory()
@@ -44,10 +42,10 @@ _node_log.addHandler(logging.NullHandler())
 
 class Run:
     __slots__ = (
-        "_abort", "_causes", "_changed", "_clock", "_drain_timer", "_endings", "_over_event",
-        "_when_over", "children", "context", "file", "held", "journal", "open", "over", "parent",
-        "pending", "plan", "ready_stations", "record", "runtime", "sealed", "sent", "sent_count",
-        "stations", "stranded", "unwinding", "working",
+        "_abort", "_advance_due", "_causes", "_changed", "_clock", "_drain_timer", "_endings",
+        "_over_event", "_when_over", "children", "context", "file", "held", "journal", "open",
+        "over", "parent", "pending", "plan", "ready_stations", "record", "runtime", "sealed",
+        "sent", "sent_count", "stations", "stranded", "unwinding", "working",
     )  # fmt: skip
 
     def __init__(self, runtime: "Runtime", plan: Plan, file: RunFile) -> None:
@@ -56,7 +54,7 @@ class Run:
         if runtime.committer is not None:
             self.journal = Journal(self, runtime.committer)
         self.context = contextvars.copy_context()
-        self.pending: deque[Batch] = deque()
+        self.pending: list[Batch] = []
         self.ready_stations: Sequence[Station] = ()
         self.stations: dict[int, Station] = {}
         self.stranded: list[tuple[int, Delivery]] = []  # open, and at no working station
@@ -68,6 +66,7 @@ class Run:
         self.open = 0  # deliveries that are not done
         self.working = 0  # attempts, backoffs and working children; at zero the run only waits
         self.unwinding = 0  # abandoned attempts, cancelled children and undoing, still to finish
+        self._advance_due = False
         self.sealed = False  # its record is final
         self.over = False  # and stored
         self._endings: Endings | None = None
@@ -88,11 +87,13 @@ class Run:
 
     def advance(self, feeder: Lane | None = None) -> None:
         """Do all that follows, without waiting, from what has just happened."""
-        record, pending = self.record, self.pending
+        record = self.record
         if self.journal is not None:
             self.journal.touch()
+        if self._advance_due:
+            feeder = None  # not all that is pending is its doing
         while record.ended is None:
-            if pending or self.ready_stations:
+            if self.pending or self.ready_stations:
                 deliver(self, feeder)
             if (endings := self._endings) is None:
                 # With nothing held and nothing failed, every node's end is known already.
@@ -100,7 +101,7 @@ class Run:
                     return self.finish(_SUCCESS, all_done=True)
                 self.begin_endings()
             elif endings.untold:
-                endings.tell_children(endings.untold.popleft())
+                endings.tell_children(endings.untold.pop(0))
             elif fault := self._abort or endings.fault:
                 self.finish(Status.FAILURE, fault)
             elif not endings.open_terminals:
@@ -108,6 +109,20 @@ class Run:
             else:
                 break
         return None
+
+    def advance_with_siblings(self, feeder: Lane) -> None:
+        """In a wide fan-out many branches end in one tick, and one advance serves them all."""
+        if self.journal or not feeder.ended or not (self._advance_due or self.working >= _WIDE):
+            self.advance(feeder)
+        elif not self._advance_due:
+            self._advance_due = True
+            self.work(+1)
+            self.runtime.scheduler.soon(self._advance_now)
+
+    def _advance_now(self) -> None:
+        self._advance_due = False
+        self.advance()
+        self.work(-1)
 
     def begin_endings(self) -> Endings:
         endings = self._endings = Endings(self)
@@ -122,10 +137,12 @@ class Run:
         if (caller := self.plan.callers[index := node.index]) is not None:
             station = Lane(self, node, caller)
         else:
-            station = (Gathering if isinstance(node.behaviour, Collector) else Pairing)(self, node)
+            station = (Gathering if node.gathers else Pairing)(self, node)
         self.stations[index] = station
         if index not in self.record.recorded and self.plan.frames[index] is None:
             self.record.recorded[index] = 0
+            if self.journal is not None:
+                self.touch(node)
         return station
 
     def deliveries(self) -> Iterator[tuple[int, Delivery]]:
@@ -140,12 +157,14 @@ class Run:
 
     def remember(self, node: GraphNode, **changes: object) -> None:
         self.record.memories[node.index] = replace(self.memory(node), **changes)
-        self.touch()
+        self.touch(node)
 
-    def touch(self) -> None:
-        """Note that the record has changed."""
-        if self.journal is not None:
-            self.journal.touch()
+    def touch(self, node: GraphNode | None = None) -> None:
+        """Note that the record has changed, perhaps in what it says of *node*."""
+        if (journal := self.journal) is not None:
+            journal.touch()
+            if node is not None:
+                journal.nodes.append(node.index)
 
     def end_node(
         self, node: GraphNode, status: Status | None = None, fault: Fault | None = None
@@ -156,10 +175,15 @@ class Run:
             return
         if status is not None and index not in self.stations:
             self.stations[index] = Station(self, node)  # so that its frame runs no more
+        complete = status is None
         status = status or (_SUCCESS if index in record.received else Status.SKIPPED)
         record.ends[index] = NodeEnd(status, self.runtime.clock.now(), fault)
-        if (station := self.stations.get(index)) is not None:
-            station.close()
+        if self.journal is not None:
+            self.touch(node)
+        if not complete:
+            self.stations[index].close()
+        elif (station := self.stations.pop(index, None)) is not None:  # nothing can reach it now
+            Station.close(station)
         if self._endings is None:
             self.begin_endings()
         else:
@@ -184,6 +208,7 @@ class Run:
         if self.runtime.closing:
             self.runtime.stir()
         if not (before and self.working):
+            self.runtime.working_runs += change
             if self.parent is not None:
                 self.parent.work(change)
             if before and self._drain_timer is not None:
@@ -245,6 +270,8 @@ class Run:
             for station in list(self.stations.values()):
                 station.hand_over()
             deliver(self, None)
+            if self.journal is not None:
+                self.journal.start_over()
             if undo or status in (Status.FAILURE, Status.TIMED_OUT):
                 record.undoing = Undoing()
         elif record.drain_until is not None:
@@ -257,7 +284,7 @@ class Run:
         if not all_done:
             for index in record.received.keys() - record.ends.keys():
                 record.ends[index] = NodeEnd(Status.CANCELLED, now)
-            for station in self.stations.values():
+            for station in list(self.stations.values()):
                 if not station.ended:
                     station.close()
             for child in self.children if self.held else ():
@@ -276,8 +303,9 @@ class Run:
         if record.undoing is not None and record.undoing.done < record.undo_count:
             return self.runtime.undo(self)
         self.sealed = True
-        if self.stations or self.stranded or self.journal:
+        if self.sent:
             store_outputs(self)
+        if self.stations or self.stranded or self.journal:
             write_last_entry(self)
             for station in self.stations.values():
                 if station.open:  # the traceback of a failure may keep it alive
@@ -327,6 +355,7 @@ class Run:
     def tally(self, node: GraphNode, name: str, count: int = 1) -> None:
         tallies = self.record.tallies.get(node.index, {})
         self.record.tallies[node.index] = tallies | {name: tallies.get(name, 0) + count}
+        self.touch(node)
 
     def record_results(self, node: GraphNode, payloads: Sequence[Json]) -> None:
         record, runtime, count = self.record, self.runtime, len(payloads)

@@ -48,7 +48,7 @@ class Runtime:
         self.variables = Variables(settings.allowed_variables, settings.variables, os.environ)
         self.scheduler = Scheduler()
         self.committer = Committer(store, self.scheduler) if store.durable else None
-        self.workers = Workers(self.spawn, self.scheduler)
+        self.workers = Workers(nursery, self)
         self.threads = trio.CapacityLimiter(settings.max_threads)
         self.library = Library(registry, groups, store, clock)
         self.secrets = Secrets(registry.hook.yukta_secret, self.library.sessions)
@@ -64,6 +64,7 @@ class Runtime:
         )
         self.closing = self.closed = False
         self._throttles: dict[object, Throttle] = {}
+        self.working_runs = 0
         self.abandoned_attempts = 0  # that are still cleaning up
         self._stirred: trio.Event | None = None
         self.spawn(self.scheduler.serve_callbacks)

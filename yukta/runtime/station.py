@@ -29,7 +29,7 @@ class Station(Place):
         self.ended = self.input_ended = False
         self.open = 0  # deliveries that are not done
         self._feeders: tuple[Lane, ...] = ()  # those that it holds back
-        self.feeder: Lane | None = None  # the latest
+        self.feeder: Lane | None = None  # of a collector: the latest
         self._deadline: Timer | None = None
         if node.policy.deadline_ms:
             seconds, now = node.policy.deadline_ms / 1000, run.runtime.clock.now()

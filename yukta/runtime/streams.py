@@ -3,8 +3,9 @@
 import itertools
 import threading
 import zlib
-from collections.abc import AsyncGenerator, Generator, Iterable
+from collections.abc import AsyncGenerator, Generator, Iterable, Sequence
 from contextlib import closing
+from gc import is_tracked
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
@@ -17,10 +18,10 @@ from yukta.messages import Message
 from yukta.nodes import DEFAULT_PORT
 from yukta.outcomes import SKIP, Directive, Wait
 from yukta.runtime.deliveries import Output
-from yukta.runtime.flow import send
+from yukta.runtime.flow import convert_prefix, send
 from yukta.runtime.outputs import Minted, shape
 from yukta.runtime.outputs_kept import Sent
-from yukta.values import Json
+from yukta.values import Json, are_flat_json
 
 if TYPE_CHECKING:
     from yukta.runtime.attempt import Attempt
@@ -49,6 +50,7 @@ class Stream:
         # While every item is a bare payload, only those are kept, and in place of the chunk.
         self._plain: list[Json] = []
         self._all_plain = progress.mark == progress.sent
+        self._unfit: BaseException | None = None  # what the check of those found
         self._state: Json = None
         self._changed = threading.Condition(threading.Lock())
         self._room: trio.Event | None = None
@@ -80,7 +82,10 @@ class Stream:
         ctx = self._ctx
         plain = type(item) is dict or not isinstance(item, Directive | Message)
         if plain and self._all_plain and ctx._mask is None and not ctx._state:
-            self._plain.append(self._seal(item))
+            # The collector ignores a dict while nothing in it can change. A shallow copy of that
+            # is enough for now, and is checked later with the rest of its batch.
+            flat = type(item) is dict and not is_tracked(item)
+            self._plain.append(item.copy() if flat else self._seal(item))
             return len(self._plain)
         if isinstance(item, Wait):
             self._wait = item
@@ -92,6 +97,8 @@ class Stream:
             if self._all_plain:
                 self._all_plain = False
                 self._chunk += _outputs(*self._mint_plain())
+            if self._unfit is not None:
+                raise self._unfit
             output = shape(item, ctx, self._envelope, (self._salt, self._position))
             if output is not None:
                 self._position += 1
@@ -105,10 +112,17 @@ class Stream:
     def _mint_plain(self) -> tuple[list[Json], Minted]:
         payloads, first = self._plain[:], self._position
         del self._plain[: len(payloads)]  # not all of it: a thread may be adding more
+        if self._unfit is not None:
+            payloads = []
+        elif not are_flat_json(payloads):
+            payloads, self._unfit = convert_prefix(self._seal_flat, payloads)
         self._position += len(payloads)
         lineage, now = (*self._envelope.lineage, self._salt), self._ctx.now()
         like = replace(self._envelope, lineage=lineage, created=now)
         return payloads, Minted(like, range(first, self._position))
+
+    def _seal_flat(self, payloads: Sequence[Json]) -> list[Json]:
+        return [self._seal(p) if type(p) is dict and not is_tracked(p) else p for p in payloads]
 
     def _check_repeat(self, output: Output) -> None:
         self._repeats_digest = zlib.crc32(_encode_lines([output[1]]), self._repeats_digest)
@@ -146,6 +160,8 @@ class Stream:
         else:
             progress.digest = zlib.crc32(_encode_lines(payloads), progress.digest)
         lane.release(delivery)
+        if self._unfit is not None:
+            self._attempt.fail(self._unfit)
         return len(payloads) if direct else 0
 
     def resume(self) -> None:

@@ -1,6 +1,5 @@
 """The tasks that perform attempts. They are reused, because starting one costs several hops."""
 
-from collections.abc import Callable
 from contextvars import Context
 from time import perf_counter
 from typing import TYPE_CHECKING
@@ -8,11 +7,12 @@ from typing import TYPE_CHECKING
 import trio
 
 from yukta.runtime.flow import is_node_error
-from yukta.runtime.scheduler import Scheduler
 
 if TYPE_CHECKING:
+    from yukta.journal.committer import Committer
     from yukta.runtime.attempt import Attempt
     from yukta.runtime.run import Run
+    from yukta.runtime.runtime import Runtime
 
 _MAX_IDLE, _IDLE_SECONDS = 128, 0.25
 
@@ -22,8 +22,8 @@ def _differ(used: Context, fresh: Context) -> bool:
 
 
 class Workers:
-    def __init__(self, spawn: Callable[..., None], scheduler: Scheduler) -> None:
-        self._spawn, self._scheduler = spawn, scheduler
+    def __init__(self, nursery: trio.Nursery, runtime: "Runtime") -> None:
+        self._nursery, self._runtime = nursery, runtime
         self._idle: dict[trio.lowlevel.Task, None] = {}
         self._woken: dict[trio.lowlevel.Task, Attempt] = {}
         self._retiring = False
@@ -42,11 +42,14 @@ class Workers:
             self._woken[task] = attempt
             trio.lowlevel.reschedule(task)
         else:
-            run.context.copy().run(self._spawn, self._work, attempt)
+            run.context.copy().run(self._start_task, attempt)
+
+    def _start_task(self, attempt: "Attempt") -> None:
+        self._nursery.start_soon(self._work, attempt, name="yukta worker")
 
     async def _work(self, attempt: "Attempt | None") -> None:
-        task, scheduler = trio.lowlevel.current_task(), self._scheduler
-        performed = False
+        task, runtime = trio.lowlevel.current_task(), self._runtime
+        scheduler, committer, performed = runtime.scheduler, runtime.committer, False
 
         def abort(_: object) -> trio.lowlevel.Abort:
             del self._idle[task]
@@ -62,30 +65,43 @@ class Workers:
                             await attempt.perform(scope)
                             if attempt.cancelled:
                                 break
-                        self._free_for, performed = attempt.lane.run, False
+                        run = self._free_for = attempt.lane.run
+                        performed = False
                         attempt.conclude()
                         attempt, self._taken, self._free_for = self._taken, None, None
+                        if committer and not attempt and runtime.working_runs + run.working <= 2:
+                            attempt = await self._commit_alone(committer, run)
                         if attempt is not None:
-                            starter = attempt.lane.run.context
-                            if task.context and _differ(task.context, starter):
-                                task.context = starter.copy()  # which holds from the next step on
+                            if task.context and _differ(task.context, run.context):
+                                task.context = run.context.copy()  # from the next step on
                                 await scheduler.breathe()
                             elif perf_counter() > scheduler.slice_end:
                                 await scheduler.breathe()
                         elif len(self._idle) < _MAX_IDLE:
-                            self._rest(task)
+                            self._idle[task] = None
+                            if not self._retiring:
+                                self._retiring = True
+                                scheduler.later(_IDLE_SECONDS, self._retire)
                             await trio.lowlevel.wait_task_rescheduled(abort)
                             attempt = self._woken.pop(task, None)
-            except BaseExceptionGroup as group:
-                # Errors that a cancelled attempt raised beside its cancellation.
-                if not (scope.cancel_called and is_node_error(group)):
+            except trio.Cancelled:
+                raise
+            except BaseException as error:
+                # A cancelled attempt may have raised errors beside its cancellation.
+                if not (performed and scope.cancel_called and is_node_error(error)):
+                    runtime.distrust()
                     raise
 
-    def _rest(self, task: trio.lowlevel.Task) -> None:
-        self._idle[task] = None
-        if not self._retiring:
-            self._retiring = True
-            self._scheduler.later(_IDLE_SECONDS, self._retire)
+    async def _commit_alone(self, committer: "Committer", run: "Run") -> "Attempt | None":
+        """With no other work to share a commit with, going through its task only loses time."""
+        if not committer.keeps_someone_waiting:
+            return None
+        callbacks = await committer.commit_and_collect()
+        self._free_for = run
+        for callback in callbacks:
+            callback()
+        attempt, self._taken, self._free_for = self._taken, None, None
+        return attempt
 
     def _retire(self) -> None:
         self._retiring = False

@@ -21,8 +21,8 @@ from yukta_plugins.sql_store.writes import OutlineKey, Statement, Writes
 Result = TypeVar("Result")
 
 # Waking a thread costs as much as an fsync on a fast disk. So a small commit is made on the loop,
-# for as long as such commits stay well within a time slice.
-_SMALL_ROWS, _SMALL_BYTES, _QUICK_SECONDS = 8, 65_536, 0.001
+# for as long as the disk takes such commits well within a time slice.
+_SMALL_ROWS, _SMALL_BYTES, _QUICK_SECONDS = 200, 65_536, 0.001
 _KEPT_RESULT_BYTES = 4096
 _READERS = 4
 _CHUNK_COLUMNS = (
@@ -144,12 +144,13 @@ class SqlStore:
             raise
 
     def _write(self, statements: list[Statement], timed: bool) -> None:
-        began, connection = perf_counter(), self._writer.driver_connection
+        connection = self._writer.driver_connection
         assert connection is not None
         try:
             with connection:
                 for sql, rows in statements:
                     connection.executemany(sql, rows)
+                began = perf_counter()
         except self._database.errors as error:
             raise Unavailable(f"the store {self._database} failed: {error}") from None
         if timed:

@@ -75,9 +75,11 @@ class Writes:
 
     def statements(self, owner: str) -> list[Statement]:
         """Records are encoded here, at once, because they go on changing."""
+        if not (self.runs or self.documents or self.deleted or self.trims):
+            return [(_PUT_CHUNK, self.chunks)] if self.chunks else []
         new_outlines, rows = {}, []
         for record, state in self.runs.values():
-            # Written with every run, since pruning may have removed it since the last.
+            # Written with every run, because pruning may have removed it since the last.
             new_outlines[key := key_of(record.outline)] = record.outline
             facts = record.pack()
             self.size += len(facts)

@@ -41,6 +41,7 @@ def upgrade() -> None:
         _required("fence", sa.BigInteger),
         _required("facts", sa.LargeBinary),
         sa.PrimaryKeyConstraint("id"),
+        sqlite_with_rowid=False,
     )
     op.create_index("runs_by_session", "runs", ["session_id", "id"])
     op.create_index("runs_by_workflow", "runs", ["session_id", "workflow_id", "id"])
