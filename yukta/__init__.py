@@ -1,5 +1,7 @@
 """Yukta: an embeddable workflow engine. Plugins also import `yukta.plugin`."""
 
+from yukta import events
+from yukta.control.admission import Limits
 from yukta.control.schedules import Schedule
 from yukta.definition.builder import Step, Workflow, join, merge
 from yukta.definition.functions import node
@@ -13,16 +15,19 @@ from yukta.errors import (
     Invalid,
     NodeError,
     NotFound,
+    OverLimit,
     Problem,
     RetryAfter,
     Unavailable,
+    Vetoed,
     YuktaError,
 )
-from yukta.execution import Approval, Execution, ExecutionNode
+from yukta.execution import Approval, Execution
+from yukta.execution_node import ExecutionNode
 from yukta.hookspecs import hookimpl
 from yukta.messages import Failure
 from yukta.outcomes import SKIP, Route, Skip
-from yukta.progress import NodeProgress, Progress, RunSummary
+from yukta.progress import HeldMessage, LiveNode, NodeProgress, Progress, RunSummary
 from yukta.runtime.context import Context
 from yukta.runtime.feeds import LogLine
 from yukta.session import Session
@@ -42,11 +47,15 @@ __all__ = [
     "ExecutionFailed",
     "ExecutionNode",
     "Failure",
+    "HeldMessage",
     "Invalid",
+    "Limits",
+    "LiveNode",
     "LogLine",
     "NodeError",
     "NodeProgress",
     "NotFound",
+    "OverLimit",
     "Problem",
     "Progress",
     "RetryAfter",
@@ -61,8 +70,10 @@ __all__ = [
     "StopMode",
     "Unavailable",
     "Version",
+    "Vetoed",
     "Workflow",
     "YuktaError",
+    "events",
     "hookimpl",
     "join",
     "merge",

@@ -2,24 +2,29 @@
 
 import logging
 import os
-from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from typing import Any
 
 import trio
 
 from yukta.catalogue import NodeType, describe_type
+from yukta.commands import SCHEDULER, Action, Command
 from yukta.control import shutdown
+from yukta.control.admission import Limits
+from yukta.control.event_feed import Subscription
 from yukta.control.retention import prune_regularly
+from yukta.control.supervision import Supervision
 from yukta.definition.builder import Workflow
 from yukta.definition.files import read_json, read_session
 from yukta.definition.records import SessionDefinition
 from yukta.errors import Invalid, Problem
+from yukta.events import ControlOutcome, Event, NodeTypeChanged
 from yukta.execution import Execution
 from yukta.journal import MemoryStore, RunQuery, Store
 from yukta.journal.recovery import Recovery
 from yukta.nodes import Node
-from yukta.progress import RunSummary
+from yukta.progress import LiveNode, RunSummary, live_nodes_of
 from yukta.records import read_record
 from yukta.registry import Registry
 from yukta.runtime.clock import Clock
@@ -28,6 +33,7 @@ from yukta.runtime.runtime import Runtime
 from yukta.session import Session, as_status, list_runs
 from yukta.settings import EngineSettings, SettingGroups, Settings
 from yukta.status import Status
+from yukta.supervisors import SupervisorStatus
 from yukta.values import Json
 
 SessionSource = str | os.PathLike[str] | Mapping[str, Json]
@@ -57,12 +63,18 @@ async def open_engine(
     raw = settings if isinstance(settings, Settings) else Settings(settings or {})
     # The keys of a plugin that failed to load are unknown, which must not stop the others.
     groups = raw.read(registry.setting_groups, strict=not registry.failures)
+    supervisors = [
+        each for some in registry.hook.yukta_supervisors(settings=groups) for each in some
+    ]
     opened = _find_store(os.fspath(store), registry, groups)
     try:
         async with opened.opened(), trio.open_nursery() as nursery:
             runtime = Runtime(nursery, registry, groups, opened, Clock(clock))
             try:
-                yield Engine(runtime, registry, await _take_over(runtime))
+                supervision = runtime.bus.supervision = Supervision(runtime, supervisors)
+                engine = Engine(runtime, registry, await _take_over(runtime), supervision)
+                supervision.start()
+                yield engine
                 await shutdown.let_work_finish(runtime)
             except KeyboardInterrupt:
                 runtime.distrust()
@@ -85,6 +97,7 @@ async def open_engine(
 async def _take_over(runtime: Runtime) -> Recovery:
     recovery = Recovery(runtime)
     await runtime.library.load()
+    await runtime.admission.load()
     await runtime.schedules.load()
     await recovery.load()
     recovery.resume_ready()
@@ -109,9 +122,11 @@ def _find_store(location: str, registry: Registry, settings: SettingGroups) -> S
 class Engine:
     """Made by `open_engine`. Two engines share nothing."""
 
-    def __init__(self, runtime: Runtime, registry: Registry, recovery: Recovery) -> None:
+    def __init__(
+        self, runtime: Runtime, registry: Registry, recovery: Recovery, supervision: Supervision
+    ) -> None:
         self._runtime, self._registry, self._recovery = runtime, registry, recovery
-        self._library = runtime.library
+        self._library, self._supervision = runtime.library, supervision
 
     @property
     def durable(self) -> bool:
@@ -206,16 +221,84 @@ class Engine:
             self._runtime, RunQuery(None, None, as_status(status), before, limit)
         )
 
+    def events(
+        self,
+        *,
+        execution: Execution | str | None = None,
+        types: "Collection[type[Event]] | None" = None,
+    ) -> Subscription:
+        """Subscribe to events from now on: `with engine.events() as feed: async for event in feed`.
+
+        *types* are classes from `yukta.events`, base classes included. The default is all but
+        those about single messages.
+        """
+        self._runtime.check_open()
+        only = execution.id if isinstance(execution, Execution) else execution
+
+        def is_of_run(event: Event) -> bool:
+            return getattr(event, "execution_id", None) == only
+
+        return self._runtime.events.subscribe(types, None if only is None else is_of_run)
+
+    async def audit(
+        self, execution: Execution | str | None = None, *, limit: int = 100
+    ) -> list[ControlOutcome]:
+        """The commands that were applied or refused, the newest first."""
+        only = execution.id if isinstance(execution, Execution) else execution
+        return await self._runtime.bus.read_audit(only, limit)
+
+    async def limits(self) -> Limits:
+        return self._runtime.admission.limits()
+
+    async def set_limits(
+        self,
+        *,
+        max_concurrent: int | None = None,
+        max_per_workflow: int | None = None,
+        max_per_session: int | None = None,
+        by: str | None = None,
+    ) -> Limits:
+        """Change the caps that are given; 0 is none. They then outlast the engine and its settings.
+
+        Waiters that now fit are let in, and runs over a lowered cap finish.
+        """
+        caps = {
+            "max_concurrent": max_concurrent,
+            "max_per_workflow": max_per_workflow,
+            "max_per_session": max_per_session,
+        }
+        given = {name: cap for name, cap in caps.items() if cap is not None}
+        await self._runtime.bus.execute(
+            Command(Action.SET_LIMITS, SCHEDULER, actor=by, arguments=given)
+        )
+        return await self.limits()
+
+    async def live_nodes(self, workflow: str | None = None) -> list[LiveNode]:
+        runs = self._runtime.live.values()
+        chosen = (run for run in runs if workflow in (None, run.record.outline.workflow_id))
+        return [node for run in chosen for node in live_nodes_of(run)]
+
+    def supervisors(self) -> list[SupervisorStatus]:
+        """In the order in which they review."""
+        return self._supervision.statuses()
+
     def register(self, node_type: type[Node] | Callable[..., Any]) -> None:
-        """Add or replace a node type, for the workflows that are saved or recovered from now on."""
-        self._registry.register(node_type)
-        self._library.code_changed()
-        self._recovery.resume_ready()
-        self._runtime.schedules.look()
+        """Add or replace a node type. New runs get it; live ones keep what they began with."""
+        known = set(self._registry.node_types)
+        name = self._registry.register(node_type).type_name
+        self._node_type_changed(name, "updated" if name in known else "registered")
 
     def unregister(self, type: str) -> None:
+        """Live runs go on. Starting a workflow that needs the type raises `Unavailable`."""
         self._registry.unregister(type)
-        self._library.code_changed()
+        self._node_type_changed(type, "unregistered")
+
+    def _node_type_changed(self, name: str, change: Any) -> None:
+        feed = self._runtime.events
+        self._library.node_types_changed()
+        feed.publish(NodeTypeChanged(time=feed.time(), type=name, change=change))
+        self._recovery.resume_ready()
+        self._runtime.schedules.look()
 
     def catalogue(self) -> list[NodeType]:
         return [describe_type(cls) for _, cls in sorted(self._registry.node_types.items())]

@@ -18,8 +18,20 @@ class Conflict(YuktaError):
     """The request is well formed, but the present state does not allow it."""
 
 
+class Vetoed(YuktaError):
+    """A supervisor denied the command. The text is its reason."""
+
+
+class OverLimit(YuktaError):
+    """There is no room now. `reason`: limit, queue_full, workflow_queue_full or slow_reader."""
+
+    def __init__(self, message: str, reason: str) -> None:
+        super().__init__(message)
+        self.reason = reason
+
+
 class Unavailable(YuktaError):
-    """The engine is closed, or its store cannot be reached."""
+    """The engine is closed, lacks a workflow's code, or cannot write its store."""
 
 
 @attrs.frozen

@@ -1,4 +1,4 @@
-"""The handles on one run: the execution, its nodes, and its approvals."""
+"""The handles on one run, and on one of its approvals."""
 
 from collections.abc import AsyncIterator
 from datetime import UTC, datetime
@@ -7,14 +7,15 @@ from typing import Any
 import attrs
 import trio
 
-from yukta.control import reruns
+from yukta.commands import Action, Command
 from yukta.control.approvals import approval_id
-from yukta.errors import BadInput, Conflict, ExecutionFailed, Invalid, NotFound, Unavailable
+from yukta.control.bus import node_index
+from yukta.control.steering import stop_mode
+from yukta.errors import BadInput, Conflict, ExecutionFailed, Invalid, Unavailable
+from yukta.execution_node import ExecutionNode
 from yukta.journal import Fault, RunFile
 from yukta.nodes import Role
-from yukta.outcomes import Answer
 from yukta.progress import Progress, progress_of
-from yukta.records import nearest
 from yukta.runtime.deliveries import Delivery
 from yukta.runtime.feeds import LogStream, ResultStream, read_results
 from yukta.runtime.lane import Lane
@@ -29,12 +30,6 @@ def sealed_argument(runtime: Runtime, value: Any, name: str) -> Json:
         return runtime.codec.seal(value, name)
     except BadInput as error:
         raise Invalid(str(error)) from None
-
-
-def _answer(runtime: Runtime, decision: str, data: Any, by: str | None) -> Answer:
-    runtime.check_open()
-    given = {"decision": decision, "data": data, "by": by}
-    return Answer(**sealed_argument(runtime, given, "answer"))
 
 
 class Execution:
@@ -76,7 +71,7 @@ class Execution:
         await runtime.scheduler.breathe()
         if (run := runtime.live.get(self.id)) is None:
             return progress_of(self._file.record, None)
-        progress = progress_of(run.record, run.held)
+        progress = progress_of(run.record, run)
         try:
             await runtime.committed(patient=False)
         except Unavailable:  # an end that is not stored may yet be lost
@@ -117,42 +112,66 @@ class Execution:
         """`await` it for the lines so far, or follow them with `async for`."""
         return LogStream(self._runtime, self._file, None if node is None else self._index(node))
 
-    async def stop(self, mode: StopMode | str = StopMode.DRAIN) -> None:
+    async def pause(self, *, by: str | None = None) -> None:
+        """Close every node's gate and hold every clock. *by* names the sender in the audit."""
+        await self._send(Action.PAUSE_WORKFLOW, actor=by)
+
+    async def resume(self, *, by: str | None = None) -> None:
+        """Undo `pause`. A node that was paused by itself stays so."""
+        await self._send(Action.RESUME_WORKFLOW, actor=by)
+
+    async def stop(
+        self,
+        mode: StopMode | str = StopMode.DRAIN,
+        *,
+        reason: str | None = None,
+        by: str | None = None,
+    ) -> None:
         """End the run as `STOPPED`. Nothing happens to a run that has ended.
 
-        `DRAIN` ends the sources and lets messages flow out; it returns at once. `CANCEL` and
-        `KILL` cancel every node, and return when those have cleaned up.
+        `DRAIN` lifts all pauses, ends the sources and lets messages flow out; it returns at once.
+        `CANCEL` and `KILL` cancel every node, and return when those have cleaned up.
         """
-        if (chosen := StopMode.__members__.get(str(mode).upper())) is None:
-            raise Invalid(f"the stop modes are {', '.join(StopMode)}; got {mode!r}")
-        if (run := self._runtime.live.get(self.id)) is not None:
-            run.stop(chosen)
-            await (self._runtime.committed() if chosen is StopMode.DRAIN else run.wait_over())
+        await self._send(Action.STOP_WORKFLOW, mode=stop_mode(mode).value, reason=reason, actor=by)
 
-    async def restart(self, from_node: str | None = None) -> "Execution":
+    async def set_priority(self, priority: float, *, by: str | None = None) -> None:
+        """Move a queued run behind the others of that priority. Higher runs first."""
+        await self._send(Action.SET_PRIORITY, arguments={"priority": priority}, actor=by)
+
+    async def restart(self, from_node: str | None = None, *, by: str | None = None) -> "Execution":
         """A new run of the same graph on the same payload, with new idempotency keys.
 
         With *from_node*, only that node and those after it run, on what the others sent before.
         This run is cancelled if it is live.
         """
-        index = None if from_node is None else self._index(from_node)
-        return self._of(await reruns.restart(self._runtime, self.id, index))
+        action = Action.RESTART if from_node is None else Action.RESTART_FROM_NODE
+        return await self._rerun(action, from_node, None, by)
 
-    async def recover(self) -> "Execution":
+    async def recover(self, *, by: str | None = None) -> "Execution":
         """A new run that takes up the unfinished work of this `ABORTED` one."""
-        return self._of(await reruns.recover(self._runtime, self.id))
+        return await self._rerun(Action.RESTART, None, "RECOVER", by)
 
-    def _of(self, run: Run) -> "Execution":
-        return Execution(self._runtime, run.file)
+    async def _send(self, action: Action, node_id: str | None = None, **fields: Any) -> Run | None:
+        return await self._runtime.bus.execute(
+            Command(action, self.id, node_id, **fields), self._file
+        )
 
-    def node(self, node_id: str) -> "ExecutionNode":
-        return ExecutionNode(self, self._index(node_id))
+    async def _rerun(
+        self, action: Action, node_id: str | None, mode: str | None, by: str | None
+    ) -> "Execution":
+        made = await self._send(action, node_id, mode=mode, actor=by)
+        assert made is not None
+        return Execution(self._runtime, made.file)
+
+    def node(self, node_id: str) -> ExecutionNode:
+        self._index(node_id)
+        return ExecutionNode(self, node_id)
 
     def _index(self, node_id: str) -> int:
-        ids = [node.id for node in self._file.record.outline.nodes]
-        if node_id not in ids:
-            raise NotFound(f"Node not found: {node_id}{nearest(str(node_id), ids)}")
-        return ids.index(node_id)
+        return node_index(self._file, node_id)
+
+    def _sealed(self, value: Any, name: str) -> Json:
+        return sealed_argument(self._runtime, value, name)
 
     def _terminal(self, node_id: str) -> int:
         nodes, index = self._file.record.outline.nodes, self._index(node_id)
@@ -160,15 +179,6 @@ class Execution:
             terminals = ", ".join(node.id for node in nodes if node.role is Role.TERMINAL)
             raise Invalid(f"{node_id!r} is not a terminal; results come from {terminals}")
         return index
-
-    def _live(self) -> Run:
-        self._runtime.check_open()
-        run = self._runtime.live.get(self.id)
-        if run is None or run.record.ended is not None:
-            raise Conflict(f"Execution {self.id} has ended {self._file.record.status}")
-        if run.held:
-            raise Unavailable(f"Execution {self.id} is held: {run.held}")
-        return run
 
     def _check_ended(self) -> None:
         if self._file.record.ended is None:
@@ -191,31 +201,6 @@ class Execution:
         if record.cause is None and fault.traceback:
             error.add_note(fault.traceback)
         raise error from record.cause
-
-
-@attrs.frozen
-class ExecutionNode:
-    """One node of one run."""
-
-    _execution: Execution
-    _index: int
-
-    async def signal(
-        self, name: str, decision: str, data: Any = None, *, by: str | None = None
-    ) -> None:
-        """Answer the node's only open approval, or its first one before it opens."""
-        run = self._execution._live()
-        answer = _answer(run.runtime, decision, data, by)
-        run.runtime.approvals.signal(run, run.plan.graph.nodes[self._index], name, answer)
-        await run.runtime.committed()
-
-    async def retry(self) -> Execution:
-        """A new run that redoes only what had not succeeded, after this node failed or timed out.
-
-        It keeps the idempotency keys, and begins with the results so far.
-        """
-        execution = self._execution
-        return execution._of(await reruns.retry(execution._runtime, execution.id, self._index))
 
 
 @attrs.frozen
@@ -254,5 +239,6 @@ class Approval:
 
     async def answer(self, decision: str, data: Any = None, *, by: str | None = None) -> None:
         """Of any number of answers one wins, and the others raise `Conflict`."""
-        self._runtime.approvals.answer(self.id, _answer(self._runtime, decision, data, by))
-        await self._runtime.committed()
+        execution = Execution(self._runtime, await self._runtime.file_of(self.execution_id))
+        node = execution.node(self.node_id)
+        await node.signal(self.name, decision, data, approval_id=self.id, by=by)

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from yukta.journal import Store
     from yukta.nodes import Node
     from yukta.settings import SettingGroups
+    from yukta.supervisors import Supervisor
 
 hookspec = pluggy.HookspecMarker("yukta")
 hookimpl = pluggy.HookimplMarker("yukta")
@@ -28,6 +29,11 @@ def yukta_node_types() -> "Iterable[type[Node] | Callable[..., Any]] | None":
 @hookspec
 def yukta_settings() -> "type | Iterable[type] | None":
     """Return the attrs class, or classes, whose fields are this plugin's settings."""
+
+
+@hookspec
+def yukta_supervisors(settings: "SettingGroups") -> "Iterable[Supervisor] | None":
+    """Return new supervisors for this engine. Raising `Invalid` stops it from opening."""
 
 
 @hookspec

@@ -1,5 +1,7 @@
 """Messages: a payload, and the envelope that travels with it."""
 
+import hashlib
+import uuid
 from datetime import UTC, datetime
 from typing import Any, Protocol, TypeAlias
 
@@ -158,6 +160,11 @@ class Failure:
     input: Any
     error: str
     attempts: int
+
+
+def stable_uuid(*parts: object) -> str:
+    digest = hashlib.blake2b(repr(parts).encode(), digest_size=16).digest()
+    return str(uuid.UUID(bytes=digest, version=4))
 
 
 def iso_time(seconds: float) -> str:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import attrs
 
+from yukta.errors import Conflict
 from yukta.messages import Message
 from yukta.outcomes import SKIP
 from yukta.values import Json
@@ -76,6 +77,10 @@ class Node:
 
     def traits(self) -> Traits:
         return Traits()
+
+    def admin(self, command: dict[str, Json]) -> Any:
+        """Answer an operator's command to a live node. It may be `async`, and must not block."""
+        raise Conflict("this node's type takes no admin commands")
 
 
 class Processor(Node):

@@ -1,6 +1,8 @@
 """All that a plugin needs to write node types and declare settings."""
 
+from yukta.commands import Action, Command
 from yukta.cron import Cron
+from yukta.definition.files import read_json
 from yukta.definition.site import Site
 from yukta.errors import AbortRun, BadInput, NodeError, RetryAfter
 from yukta.hookspecs import hookimpl
@@ -18,22 +20,27 @@ from yukta.outcomes import (
     Wait,
     Wake,
 )
-from yukta.records import nearest
+from yukta.records import nearest, read_record
 from yukta.runtime.context import Context
 from yukta.runtime.session_data import SessionData
 from yukta.settings import SettingGroups, setting
+from yukta.supervisors import ControlPlane, Decision, Send, Sent, Supervisor
 from yukta.values import Json
 
 __all__ = [
     "SKIP",
     "AbortRun",
+    "Action",
     "Answer",
     "AwaitSignal",
     "BadInput",
     "ChildEnd",
     "Collector",
+    "Command",
     "Context",
+    "ControlPlane",
     "Cron",
+    "Decision",
     "Group",
     "Joiner",
     "Json",
@@ -45,10 +52,13 @@ __all__ = [
     "RetryAfter",
     "Route",
     "RunWorkflow",
+    "Send",
+    "Sent",
     "SessionData",
     "SettingGroups",
     "Site",
     "Sleep",
+    "Supervisor",
     "Terminal",
     "Traits",
     "Trigger",
@@ -58,5 +68,7 @@ __all__ = [
     "hookimpl",
     "iso_time",
     "nearest",
+    "read_json",
+    "read_record",
     "setting",
 ]

@@ -1,13 +1,37 @@
 """Snapshots of runs, built from their records when someone asks."""
 
+from collections.abc import Iterator
 from datetime import UTC, datetime
+from typing import TYPE_CHECKING
 
 import attrs
 
-from yukta.journal import NodeEnd, RunRecord, RunRow
+from yukta.journal import NodeEnd, NodeMemory, RunRecord, RunRow
 from yukta.nodes import Role
 from yukta.status import FAILED, Status
 from yukta.values import Json, copy_json
+
+if TYPE_CHECKING:
+    from yukta.runtime.run import Run
+
+
+@attrs.frozen
+class HeldMessage:
+    payload: Json
+    metadata: dict[str, Json]
+
+
+@attrs.frozen
+class LiveNode:
+    """A node that has had input and has not ended."""
+
+    execution_id: str
+    session_id: str
+    workflow_id: str
+    node_id: str
+    type: str
+    since: datetime | None
+    last_heartbeat: datetime | None
 
 
 @attrs.frozen
@@ -19,6 +43,14 @@ class NodeProgress:
     start_time: datetime | None
     end_time: datetime | None
     metadata: dict[str, Json]
+    paused: bool = False
+    step_mode: bool = False
+    skipping: bool = False
+    breakpoint: tuple[str, str] | None = None
+    waiting: int = 0
+    """Messages that have arrived, and not yet entered."""
+    held: HeldMessage | None = None
+    """The next of those, if the node's gate keeps it out."""
 
 
 @attrs.frozen
@@ -35,6 +67,8 @@ class RunSummary:
 @attrs.frozen
 class Progress(RunSummary):
     control_state: str | None
+    paused: bool
+    priority: float
     definition_version: str
     restart_of: str | None
     continued_as: str | None
@@ -53,17 +87,45 @@ def summary_of(row: RunRow) -> RunSummary:
     return RunSummary(*ids, row.status, datetime.fromtimestamp(row.started, UTC), _time(row.ended))
 
 
-def progress_of(record: RunRecord, held: str | None) -> Progress:
-    nodes = (_node_progress(record, index) for index in range(len(record.outline.nodes)))
+def progress_of(record: RunRecord, run: "Run | None") -> Progress:
+    nodes = [node_progress(record, index) for index in range(len(record.outline.nodes))]
+    if run is not None and record.ended is None:
+        for index in record.memories.keys() | run.stations.keys():
+            nodes[index] = _with_gate(nodes[index], run, index)
     return Progress(
         **attrs.asdict(summary_of(record.row()), recurse=False),
         control_state=record.control_state,
         definition_version=record.outline.hash,
         restart_of=record.restart_of,
         continued_as=record.continued_as,
-        held=held,
+        held=run.held if run and record.ended is None else None,
+        paused=record.paused and record.ended is None,
+        priority=record.priority,
         nodes={node.node_id: node for node in nodes},
     )
+
+
+def _with_gate(node: NodeProgress, run: "Run", index: int) -> NodeProgress:
+    memory, station = run.record.memories.get(index, NodeMemory()), run.stations.get(index)
+    waiting = station.waiting() if station and not station.ended else ()
+    closed = run.record.paused or memory.paused or (memory.stepping and not memory.steps)
+    held = None
+    if waiting and closed:
+        held = HeldMessage(*copy_json((waiting[0].payload, waiting[0].envelope.metadata)))
+    gate: dict[str, Json] = {
+        "paused": memory.paused,
+        "step_mode": memory.stepping,
+        "skipping": memory.skipping,
+    }
+    return attrs.evolve(node, **gate, breakpoint=memory.breakpoint, waiting=len(waiting), held=held)
+
+
+def live_nodes_of(run: "Run") -> Iterator[LiveNode]:
+    record, outline = run.record, run.record.outline
+    for index in sorted(run.live_nodes()):
+        node, beat = outline.nodes[index], getattr(run.stations.get(index), "heartbeat_at", None)
+        ids = record.id, outline.session_id, outline.workflow_id, node.id, node.type
+        yield LiveNode(*ids, _time(record.began.get(index)), _time(beat))
 
 
 def end_of(record: RunRecord, index: int) -> NodeEnd | None:
@@ -78,13 +140,14 @@ def end_of(record: RunRecord, index: int) -> NodeEnd | None:
     return NodeEnd(status, record.ended)
 
 
-def _node_progress(record: RunRecord, index: int) -> NodeProgress:
+def node_progress(record: RunRecord, index: int) -> NodeProgress:
     node, end, reached = (
         record.outline.nodes[index],
         end_of(record, index),
         index in record.received,
     )
-    status = end.status if end else Status.RUNNING if reached else Status.PENDING
+    running = reached and record.status is not Status.QUEUED
+    status = end.status if end else Status.RUNNING if running else Status.PENDING
     metadata: dict[str, Json] = dict(record.tallies.get(index, {}))
     if end and end.fault and end.fault.node_id == node.id:
         metadata["error"] = end.fault.error

@@ -8,17 +8,18 @@ import trio
 
 from yukta.control.schedules import Missed, Overlap, Schedule, Stored
 from yukta.control.starting import start_once
+from yukta.control.steering import checked_priority, stop_mode
 from yukta.definition.builder import Workflow
 from yukta.definition.functions import Seconds, as_seconds
 from yukta.definition.mermaid import to_mermaid
 from yukta.definition.versions import MAX_NOTE, Diff, Version, diff
-from yukta.errors import Conflict, Invalid, NotFound
+from yukta.errors import Conflict, Invalid, NotFound, YuktaError
 from yukta.execution import Approval, Execution, sealed_argument
 from yukta.journal import RunQuery
 from yukta.progress import RunSummary, summary_of
 from yukta.runtime.run import Run
 from yukta.runtime.runtime import Runtime
-from yukta.status import Status
+from yukta.status import Status, StopMode
 from yukta.values import Json, copy_json
 
 _MAX_PAGE, _SHORTEST_INTERVAL, _FORCE_SECONDS = 1000, 0.001, 30
@@ -58,29 +59,38 @@ class Session:
         payload: Any = None,
         *,
         key: str | None = None,
+        priority: float | None = None,
         version: str | None = None,
+        paused: bool = False,
     ) -> Execution:
         """Start a run, and return once it is stored. No payload is `{}`.
 
         While a run that was started with *key* is retained, the same key gives that run, or
         `Conflict` if the payload differs. *version*, or the payload's `yukta.version`, picks a
         saved version. If the store cannot take the run, this raises `Unavailable` and none begins.
+
+        A run that finds no slot is queued by *priority*, or the payload's `yukta.priority`, or else
+        refused with `OverLimit`. A *paused* one does nothing until it is resumed.
         """
         runtime = self._runtime
         if perf_counter() > runtime.scheduler.slice_end:
             await runtime.scheduler.breathe()
         runtime.check_starting()
         sealed = {} if payload is None else sealed_argument(runtime, payload, "payload")
-        if version is None and type(sealed) is dict:
-            version = sealed.get("yukta.version")
+        if type(sealed) is dict:
+            version = sealed.get("yukta.version") if version is None else version
+            priority = sealed.get("yukta.priority") if priority is None else priority
+        facts: dict[str, Any] = {"paused": True, "control_state": "PAUSED"} if paused else {}
+        if priority is not None:
+            facts["priority"] = checked_priority(priority)
         if version is None:
             plan = self._library.plan_of(self.id, _id(workflow))
         else:
             saved = self._library.version(self.id, _id(workflow), version)
             plan = self._library.plan_for(self.id, saved.read())
         if key is not None:
-            return Execution(runtime, await start_once(runtime, plan, sealed, key))
-        run = runtime.start(plan, sealed)
+            return Execution(runtime, await start_once(runtime, plan, sealed, key, **facts))
+        run = runtime.start(plan, sealed, **facts)
         if runtime.committer is not None:
             await runtime.acknowledge(run)
         return Execution(runtime, run.file)
@@ -91,12 +101,50 @@ class Session:
         payload: Any = None,
         *,
         key: str | None = None,
+        priority: float | None = None,
         version: str | None = None,
         type: Any = None,
     ) -> Any:
         """Start a run, and wait for its only result."""
-        execution = await self.start(workflow, payload, key=key, version=version)
+        execution = await self.start(workflow, payload, key=key, priority=priority, version=version)
         return await execution.result(type=type)
+
+    async def stop_all(
+        self,
+        workflow: str | Workflow,
+        mode: StopMode | str = StopMode.DRAIN,
+        *,
+        reason: str | None = None,
+        by: str | None = None,
+    ) -> list[str]:
+        """Stop each unfinished run of a workflow, and return their ids.
+
+        A veto spares only the run that it is about, and is raised once the others are stopped.
+        """
+        self._library.workflow(self.id, _id(workflow))
+        chosen, vetoes = stop_mode(mode), []
+
+        async def stop(run: Run) -> None:
+            try:
+                await Execution(self._runtime, run.file).stop(chosen, reason=reason, by=by)
+            except YuktaError as refusal:
+                vetoes.append(refusal)
+
+        # The queued go first, or a slot that comes free would start one.
+        runs = [run for run in self._unfinished(_id(workflow)) if run.record.ended is None]
+        for queued in (True, False):
+            async with trio.open_nursery() as nursery:
+                for run in runs:
+                    if run.record.ended is None and queued == (run.record.status is Status.QUEUED):
+                        nursery.start_soon(stop, run)
+        if vetoes:
+            raise vetoes[0]
+        return [run.record.id for run in runs]
+
+    def _unfinished(self, workflow: str | None) -> list[Run]:
+        runs = ((run, run.record.outline) for run in self._runtime.live.values())
+        ours = ((run, outline) for run, outline in runs if outline.session_id == self.id)
+        return [run for run, outline in ours if workflow in (None, outline.workflow_id)]
 
     async def find(self, workflow: str | Workflow, key: str) -> Execution:
         """The run that was started with the idempotency key *key*."""
@@ -229,19 +277,14 @@ class Session:
         await self._runtime.committed()
 
     async def _end_runs(self, workflow: str | None, force: bool) -> None:
-        def unfinished() -> list[Run]:
-            runs = ((run, run.record.outline) for run in self._runtime.live.values())
-            ours = ((run, outline) for run, outline in runs if outline.session_id == self.id)
-            return [run for run, outline in ours if workflow in (None, outline.workflow_id)]
-
         self._runtime.check_open()
         with trio.move_on_after(_FORCE_SECONDS):
-            while force and (runs := unfinished()):
+            while force and (runs := self._unfinished(workflow)):
                 for run in runs:
                     run.finish(Status.CANCELLED)
                 for run in runs:
                     await run.wait_over()
-        if runs := unfinished():
+        if runs := self._unfinished(workflow):
             ids = ", ".join(run.record.id for run in runs[:20])
             raise Conflict(f"{len(runs)} runs are unfinished ({ids}); force=True cancels them")
 

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import timedelta
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 import attrs
 from attrs.validators import ge, gt, optional
@@ -41,6 +41,64 @@ class EngineSettings:
         default=timedelta(seconds=30),
         metadata=setting(
             "yukta.execution.shutdown-timeout", "How long a closing engine lets work finish"
+        ),
+    )
+    max_concurrent: int = attrs.field(
+        default=0,
+        validator=ge(0),
+        metadata=setting("yukta.execution.max-concurrent", "Runs at once. 0 is no limit"),
+    )
+    max_per_workflow: int = attrs.field(
+        default=0,
+        validator=ge(0),
+        metadata=setting(
+            "yukta.execution.max-concurrent-per-workflow", "The same, for each workflow"
+        ),
+    )
+    max_per_session: int = attrs.field(
+        default=0,
+        validator=ge(0),
+        metadata=setting(
+            "yukta.execution.max-concurrent-per-session", "The same, for each session"
+        ),
+    )
+    on_limit: Literal["QUEUE", "REJECT"] = attrs.field(
+        default="QUEUE",
+        metadata=setting(
+            "yukta.execution.on-limit", "`QUEUE` or `REJECT` a start that does not fit"
+        ),
+    )
+    queue_capacity: int = attrs.field(
+        default=100,
+        validator=ge(0),
+        metadata=setting("yukta.execution.queue-capacity", "Starts that may wait for a slot"),
+    )
+    queue_capacity_per_workflow: int = attrs.field(
+        default=0,
+        validator=ge(0),
+        metadata=setting(
+            "yukta.execution.queue-capacity-per-workflow",
+            "The same, for each workflow. 0 is no limit",
+        ),
+    )
+    queue_timeout: timedelta = attrs.field(
+        default=timedelta(),
+        metadata=setting(
+            "yukta.execution.queue-timeout",
+            "A start that waits longer ends `TIMED_OUT`. 0 is never",
+        ),
+    )
+    supervisor_rate: int = attrs.field(
+        default=20,
+        validator=gt(0),
+        metadata=setting(
+            "yukta.supervisor.max-commands-per-second", "For each supervisor. The rest are dropped"
+        ),
+    )
+    supervisor_dry_run: bool = attrs.field(
+        default=False,
+        metadata=setting(
+            "yukta.supervisor.dry-run", "Only record the commands and vetoes of supervisors"
         ),
     )
     max_threads: int = attrs.field(

@@ -30,7 +30,7 @@ COMPARISONS = {
     "chain10-durable50": {"apache-burr": 3, "langgraph": None, "dbos": None},
     "waiting": {"apache-burr": None, "langgraph": None},
 }
-CEILINGS = {"waiting": 5}
+CEILINGS = {"waiting": 5, "pause, p99": 10}
 
 
 @functools.cache
@@ -73,7 +73,10 @@ def compare(name, peers, rounds):
         other = statistics.median(theirs[peer])
         met = target is None or value / other >= target
         verdict = "" if target is None else f"   target {target}x: {'met' if met else 'MISSED'}"
-        print(f"    {peer:<30}{other:>12,.0f}   {value / other:.2f}x{verdict}", flush=True)
+        print(
+            f"    {peer:<30}{other:>12,.{0 if other > 100 else 1}f}   {value / other:.2f}x{verdict}",
+            flush=True,
+        )
         missed += not met
     return missed
 

@@ -119,6 +119,30 @@ async def stream(pure_source=True, stage=pure_step, store=":memory:"):
     return MESSAGES / elapsed, "messages/s"
 
 
+async def pausing():
+    """How long a pause takes to be acknowledged, from the moment it is due, under a full stream."""
+
+    @yukta.node(pure=True)
+    def endless(_):
+        for id in count():
+            yield {"id": id, "n": 0}
+
+    flow = yukta.Workflow("flow")
+    last = flow.input.then(endless).then(pure_step, id="a").then(pure_step, id="b").then(keep)
+    last.then(yukta.node(pure=True)(lambda _: yukta.SKIP)).output()
+    async with yukta.open_engine(":memory:") as engine:
+        run, delays = await (await engine.define("bench", flow)).start("flow"), []
+        for number in range(400):
+            due = trio.current_time() + 0.005 + number % 7 / 1000
+            await trio.sleep_until(due)
+            await run.pause()
+            delays.append(trio.current_time() - due)
+            await run.resume()
+        check((await run.progress()).nodes["a"].received > MESSAGES, True)
+        await run.stop("CANCEL")
+    return 1000 * sorted(delays)[len(delays) * 99 // 100], "ms"
+
+
 def parking():
     flow = yukta.Workflow("parking")
     flow.input.then(async_step).approval("go").then(async_step, id="last").output()
@@ -197,6 +221,7 @@ WORKLOADS = {
     "chain10-durable": lambda: chain(async_step, "bench.db"),
     "chain10-durable50": lambda: chain(async_step, "bench.db", lanes=50),
     "stream, durable": lambda: stream(store="bench.db"),
+    "pause, p99": pausing,
     "waiting": waiting,
     "waiting, CPU of 10,000 runs": lambda: waiting(measure_cpu=True),
     "open 100,000 + 10,000 parked": reopening,

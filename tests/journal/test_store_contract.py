@@ -95,6 +95,18 @@ async def test_listings_are_filtered_and_paged_by_id(store):
     assert await listed(store, status=yukta.Status.RUNNING) == "e"
 
 
+async def test_the_audit_is_listed_newest_first_and_a_live_status_is_updated(store):
+    file = create(store, "a", status=yukta.Status.QUEUED)
+    for id, entry in [("a", b"1"), ("b", b"2"), ("a", b"3")]:
+        store.append_audit(id, entry)
+    assert await listed(store, status=yukta.Status.QUEUED) == "a"
+    file.record.status = yukta.Status.RUNNING
+    file.update()
+    assert await listed(store, status=yukta.Status.RUNNING) == "a"
+    assert await store.list_audit(None, 2) == [b"3", b"2"]
+    assert await store.list_audit("a", 9) == [b"3", b"1"]
+
+
 async def test_unfinished_runs_are_claimed_with_their_journals(store):
     create(store, "a", ended=2.0)
     entry = Chunk(0, 1, 0, 0.0, b"{}")

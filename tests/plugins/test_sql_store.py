@@ -94,6 +94,7 @@ async def test_retention_removes_every_row_of_an_old_run_but_no_unfinished_one(
     waiting = chain(node("ask", "WAIT_FOR_SIGNAL", signal="ok", timeoutSeconds=None))
     async with yukta.open_engine(database) as engine:
         parked, old = await start(engine, waiting), await start(engine, flow, 2500)
+        await old.stop()
         await trio.sleep(29 * 86400)
         assert await (await engine.execution(old.id)).result() == 2500
         await trio.sleep(2 * 86400)
@@ -101,6 +102,7 @@ async def test_retention_removes_every_row_of_an_old_run_but_no_unfinished_one(
             await engine.execution(old.id)
         await open_approvals(engine)
     assert sql(database, "SELECT id FROM runs UNION SELECT run_id FROM chunks") == [(parked.id,)]
+    assert sql(database, "SELECT * FROM audit") == []
     assert sql(database, "SELECT workflow_id FROM outlines") == [("flow",)]
 
 

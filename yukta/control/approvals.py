@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from yukta import events
 from yukta.definition.graph import GraphNode
 from yukta.errors import Conflict, Invalid
 from yukta.outcomes import Answer
@@ -34,18 +35,22 @@ class Approvals:
             fresh = parked.since - (memory.signalled or 0) <= _EARLY_SECONDS
             if memory.early and memory.early[0] == parked.signal and fresh:
                 return wake(lane, delivery, answer=memory.early[1])
-        self.waits[approval_id(lane, delivery)] = lane, delivery
+        self.waits[id := approval_id(lane, delivery)] = lane, delivery
+        facts = {"approval_id": id, "name": parked.signal}
+        lane.run.runtime.events.of_node(events.ApprovalOpened, lane.run, lane.node.index, **facts)
         return None
 
     def close(self, lane: Lane, delivery: Delivery) -> None:
         self.waits.pop(approval_id(lane, delivery), None)
 
-    def answer(self, id: str, answer: Answer) -> None:
-        if id not in self.waits:
+    def answer(self, run: "Run", node: GraphNode, id: str, name: str, answer: Answer) -> None:
+        if id not in self.waits or self.waits[id][0] is not run.stations.get(node.index):
             raise Conflict(f"Approval {id} is not open: it was answered, expired or its run ended")
         lane, delivery = self.waits[id]
         parked = delivery.progress.parked
         assert parked is not None and parked.signal is not None
+        if name != parked.signal:
+            raise Conflict(f"Approval {id} waits for {parked.signal!r}, not {name!r}")
         wake(lane, delivery, answer=_checked(lane.node, parked.signal, answer))
 
     def signal(self, run: "Run", node: GraphNode, name: str, answer: Answer) -> None:

@@ -7,6 +7,7 @@ import msgspec
 import trio
 from msgspec.structs import replace
 
+from yukta import events
 from yukta.errors import NodeError
 from yukta.journal import Chunk, Feed
 from yukta.journal.records import Undoing
@@ -14,6 +15,7 @@ from yukta.messages import Envelope, Message, Turns
 from yukta.runtime.context import Context, Place
 from yukta.runtime.failures import error_text
 from yukta.runtime.flow import NODE_ERRORS
+from yukta.runtime.watched import report
 from yukta.values import Json, encode
 
 if TYPE_CHECKING:
@@ -93,6 +95,8 @@ async def _attempt(run: "Run", chunk: Chunk, at: Undoing) -> Undoing:
     )
     ctx.message, succeeded = message, False
     limit = (node.policy.element_timeout_ms or 0) / 1000 or node.undo.traits().idle_timeout
+    about = run, node, (done.envelope, done.turns)
+    report(events.UndoStarted, *about, attempt=at.attempt)
     try:
         with trio.move_on_after(limit or float("inf")) as ctx.scope:
             _, wait = await ctx.call(node.undo, message, round=_UNDO_ROUND)
@@ -103,7 +107,10 @@ async def _attempt(run: "Run", chunk: Chunk, at: Undoing) -> Undoing:
             raise TimeoutError(f"the undo took longer than {limit:g} s")
     except NODE_ERRORS as error:
         text, retry = error_text(error, run.runtime.secrets.mask), node.policy.retry
-        if retry and (delay := retry.delay_after(at.attempt, error)) is not None:
+        delay = retry.delay_after(at.attempt, error) if retry else None
+        retry_at = None if delay is None else run.runtime.events.time(delay)
+        report(events.UndoFailed, *about, attempt=at.attempt, error=text, retry_at=retry_at)
+        if delay is not None:
             run.log(
                 node, f"Undo attempt {at.attempt} failed; next in {delay:.3g} s: {text}", "WARN"
             )
@@ -112,5 +119,7 @@ async def _attempt(run: "Run", chunk: Chunk, at: Undoing) -> Undoing:
     finally:
         if ctx._data is not None:
             ctx._data.close(keep=succeeded)
+    if succeeded:
+        report(events.UndoSucceeded, *about)
     run.tally(node, "undone" if succeeded else "undoFailed")
     return Undoing(at.done + 1, at.failed + (not succeeded))

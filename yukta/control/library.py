@@ -96,14 +96,16 @@ class Library:
             raise Unavailable(str(known))
         return known
 
-    def code_changed(self) -> None:
+    def node_types_changed(self) -> None:
+        """Live runs keep the plans that they have."""
+        self._plans.clear()
         self._plans_by_hash.clear()
 
     def bind(self, session_id: str, workflow_id: str, functions: Functions) -> None:
         # Older bindings stay, for the runs and versions that have nodes which this one lacks.
         key = session_id, workflow_id
         self._functions[key] = {**self._functions.get(key, {}), **functions}
-        self.code_changed()
+        self._plans_by_hash.clear()
 
     def save(self, session: SessionDefinition, plans: Mapping[str, Plan]) -> None:
         """Make *session* the current one. *plans* are those of its new or changed workflows."""

@@ -4,17 +4,16 @@ The nodes that run afresh are fed by a replay of what the others sent. A retry o
 carries over the others' unfinished work, state and results, and keeps the idempotency keys.
 """
 
-import contextlib
-from collections.abc import AsyncIterator, Iterable, Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
 
 import attrs
-import trio
 from msgspec.structs import replace
 
+from yukta.commands import Action, Command
 from yukta.definition.graph import Edge, GraphNode
 from yukta.errors import Conflict, Invalid
-from yukta.journal import Chunk, Feed, NodeEnd, RunFile, RunRecord
+from yukta.journal import Chunk, Feed, NodeEnd, NodeMemory, RunFile, RunRecord
 from yukta.journal.entries import replay
 from yukta.journal.records import INCOMPLETE
 from yukta.journal.recovery import resume
@@ -24,9 +23,11 @@ from yukta.runtime.outputs import Minted
 from yukta.runtime.outputs_kept import Sent, decode_sent
 from yukta.runtime.plan import Plan
 from yukta.runtime.run import Run
-from yukta.runtime.runtime import Runtime
 from yukta.runtime.station import Station
 from yukta.status import Status
+
+if TYPE_CHECKING:
+    from yukta.runtime.runtime import Runtime
 
 _OWN_FAILURES = (Status.FAILURE, Status.TIMED_OUT)
 
@@ -45,78 +46,64 @@ class _Past:
         return self.file.record
 
 
-async def restart(runtime: Runtime, execution_id: str, from_node: int | None) -> Run:
-    async with _sole_rerun(runtime, execution_id) as (file, plan):
-        fresh = set() if from_node is None else _with_descendants([plan.graph.nodes[from_node]])
-        if fresh:
-            _check_finished(file.record, _replay_sources(file.record, plan, fresh)[0])
-        await _end(runtime, execution_id)
-        past = await _read(runtime, file, plan, [Feed.OUTPUTS] if fresh else [])
-        runtime.check_starting()
-        if not fresh:
-            return runtime.start(plan, file.record.payload, **_inherited(file.record))
-        _replay_sources(file.record, plan, fresh)  # its last output may have passed the cap
-        run = runtime.create(plan, file.record.payload, **_inherited(file.record))
-        replayed = _replay(run, past, fresh)
-        for node in plan.graph.nodes:
-            if node not in fresh:
-                ran = node.index in file.record.received or node.index in file.record.replayed
-                shown = ran and node in replayed
-                run.record.replayed += (node.index,) * shown
-                status = Status.SUCCESS if shown else Status.SKIPPED
-                run.record.ends[node.index] = NodeEnd(status, run.record.started)
-        if run.journal is not None:
-            run.journal.start_over()
-        resume(run, {})
-        return run
-
-
-async def retry(runtime: Runtime, execution_id: str, index: int) -> Run:
-    async with _sole_rerun(runtime, execution_id) as (file, plan):
-        end, node = file.record.ends.get(index), plan.graph.nodes[index]
-        if end is None or end.status not in _OWN_FAILURES:
-            raise Invalid(f"Node {node.id!r} did not end FAILURE or TIMED_OUT, so it has no retry")
-        _check_continuable(file.record)
-        await _end(runtime, execution_id)
-        return _continue(runtime, await _read(runtime, file, plan, list(Feed)), node)
-
-
-async def recover(runtime: Runtime, execution_id: str) -> Run:
-    async with _sole_rerun(runtime, execution_id) as (file, plan):
-        if file.record.status is not Status.ABORTED:
-            raise Conflict(f"Execution {execution_id} is {file.record.status}, not ABORTED")
-        _check_continuable(file.record)
-        await _end(runtime, execution_id)
-        return _continue(runtime, await _read(runtime, file, plan, list(Feed)), None)
-
-
-@contextlib.asynccontextmanager
-async def _sole_rerun(runtime: Runtime, execution_id: str) -> AsyncIterator[tuple[RunFile, Plan]]:
+async def rerun(runtime: "Runtime", command: Command, index: int | None) -> Run:
     runtime.check_starting()
-    if execution_id in runtime.claimed:
-        raise Conflict(f"Execution {execution_id} is already being restarted")
-    runtime.claimed[execution_id] = trio.Event()
-    try:
-        await runtime.scheduler.breathe()
-        await runtime.committed(patient=False)
-        file = await runtime.file_of(execution_id)
-        yield file, runtime.library.plan_like(file.record.outline)
-        await runtime.committed()
-    finally:
-        del runtime.claimed[execution_id]
+    await runtime.scheduler.breathe()
+    await runtime.committed(patient=False)
+    file = await runtime.file_of(command.execution_id)
+    record, plan = file.record, runtime.library.plan_like(file.record.outline)
+    node = None if index is None or command.action is Action.RESTART else plan.graph.nodes[index]
+    if node is None and command.action is Action.RESTART_FROM_NODE:
+        raise Invalid("RestartFromNode needs a node")
+    continues = command.mode == ("RECOVER" if node is None else "RETRY")
+    fresh = set() if node is None else _with_descendants([node])
+    if continues:
+        _check_continuable(record, node)
+    elif fresh:
+        _check_finished(record, _replay_sources(record, plan, fresh)[0])
+    if runtime.admission.limited and record.id not in runtime.live:  # or it leaves its own place
+        runtime.admission.status_for(plan.outline)
+    await _end(runtime, record.id)
+    wanted = list(Feed) if continues else [Feed.OUTPUTS] if fresh else []
+    past = await _read(runtime, file, plan, wanted)
+    runtime.check_starting()
+    if continues:
+        return _continue(runtime, past, node)
+    if fresh:
+        return _restart_from(runtime, past, fresh)
+    return runtime.start(plan, record.payload, **_inherited(record))
 
 
-async def _end(runtime: Runtime, execution_id: str) -> None:
+def _restart_from(runtime: "Runtime", past: _Past, fresh: set[GraphNode]) -> Run:
+    old, plan = past.record, past.plan
+    _replay_sources(old, plan, fresh)  # its last output may have passed the cap
+    run = runtime.create(plan, old.payload, **_inherited(old))
+    replayed = _replay(run, past, fresh)
+    for node in plan.graph.nodes:
+        if node not in fresh:
+            shown = node in replayed and (node.index in old.received or node.index in old.replayed)
+            run.record.replayed += (node.index,) * shown
+            status = Status.SUCCESS if shown else Status.SKIPPED
+            run.record.ends[node.index] = NodeEnd(status, run.record.started)
+            runtime.events.node_status(run, node.index)
+    if run.journal is not None:
+        run.journal.start_over()
+    resume(run, {})
+    return run
+
+
+async def _end(runtime: "Runtime", execution_id: str) -> None:
     if (run := runtime.live.get(execution_id)) is not None:
         run.finish(Status.CANCELLED)
         await run.wait_over()
 
 
 def _inherited(old: RunRecord) -> dict[str, Any]:
-    return {"restart_of": old.id, "scheduled_at": old.scheduled_at, "depth": old.depth}
+    kept = {name: getattr(old, name) for name in ("scheduled_at", "depth", "priority")}
+    return kept | {"restart_of": old.id}
 
 
-async def _read(runtime: Runtime, file: RunFile, plan: Plan, wanted: Sequence[Feed]) -> _Past:
+async def _read(runtime: "Runtime", file: RunFile, plan: Plan, wanted: Sequence[Feed]) -> _Past:
     feeds: dict[Feed, list[Chunk]] = {feed: [] for feed in Feed}
     for feed in set(wanted) - {Feed.LOG}:
         chunks = feeds[feed]
@@ -140,7 +127,11 @@ def _is_continuable(record: RunRecord) -> bool:
     return cut_short and not (undone or record.lost_work or record.continued_as)
 
 
-def _check_continuable(record: RunRecord) -> None:
+def _check_continuable(record: RunRecord, failed: GraphNode | None) -> None:
+    if failed is None and record.status is not Status.ABORTED:
+        raise Conflict(f"Execution {record.id} is {record.status}, not ABORTED")
+    if failed and getattr(record.ends.get(failed.index), "status", None) not in _OWN_FAILURES:
+        raise Invalid(f"Node {failed.id!r} did not end FAILURE or TIMED_OUT, so it has no retry")
     if record.continued_as is not None:
         raise Conflict(f"Execution {record.id} already goes on as {record.continued_as}")
     if record.lost_work:
@@ -194,6 +185,9 @@ class _Muted(Station):
     def receive(self, *_: object, **__: object) -> bool:
         return False
 
+    def receive_loose(self, *_: object, **__: object) -> bool:
+        return False
+
     def end_input(self) -> None:
         pass
 
@@ -205,6 +199,7 @@ def _replay(run: Run, past: _Past, fresh: set[GraphNode]) -> set[GraphNode]:
     outside = [node for node in nodes if node not in fresh]
     muted = [_Muted(run, node) for node in outside if node not in pure]
     run.stations = {station.node.index: station for station in muted}
+    run.replaying = set(outside)
     run.feed_triggers(run.plan.graph.entries)
     for batch in _sent(past):
         if (node := nodes[batch.node]) in recorded:
@@ -216,6 +211,7 @@ def _replay(run: Run, past: _Past, fresh: set[GraphNode]) -> set[GraphNode]:
         if node not in fresh:
             run.sent.append(batch)
     deliver(run, None)
+    run.replaying = ()
     for station in muted:
         station.close()
         del run.stations[station.node.index]
@@ -232,7 +228,7 @@ def _sent(past: _Past) -> Iterable[Sent]:
 
 
 def _continue(
-    runtime: Runtime, past: _Past, failed: GraphNode | None, parent: Run | None = None
+    runtime: "Runtime", past: _Past, failed: GraphNode | None, parent: Run | None = None
 ) -> Run:
     runtime.check_starting()
     old, plan, nodes = past.record, past.plan, past.plan.graph.nodes
@@ -287,7 +283,9 @@ def _carry_nodes(
         if index in old.received:
             record.received[index], record.began[index] = old.received[index], record.started
         if index in old.memories:
-            record.memories[index] = replace(old.memories[index], failure_times=())
+            memory = old.memories[index]  # without its gate's settings and its failures
+            kept = memory.state, (), memory.has_waited, memory.signalled, memory.early
+            record.memories[index] = NodeMemory(*kept)
         if index in old.tallies:
             record.tallies[index] = old.tallies[index]
         if nodes[index] not in reopened:
@@ -307,7 +305,7 @@ def _renew(run: Run, past: _Past, delivery: Delivery, ask_again: bool) -> None:
     """Give a carried delivery its attempts back, and its wait the time that it had left."""
     progress = delivery.progress
     if not progress.begun:
-        delivery.progress = NOT_BEGUN
+        delivery.progress = progress if progress.lost else NOT_BEGUN
         return
     progress.attempt, progress.deaths, progress.running = 1, 0, False
     parked = progress.parked

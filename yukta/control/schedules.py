@@ -14,7 +14,7 @@ import attrs
 import msgspec
 
 from yukta.cron import Cron
-from yukta.errors import NotFound, Unavailable
+from yukta.errors import NotFound, OverLimit, Unavailable
 from yukta.runtime.scheduler import Timer
 from yukta.values import Json, copy_json, encode
 
@@ -26,6 +26,7 @@ Overlap = Literal["skip", "queue", "allow"]
 
 MAX_OWED = 10_000
 _LATE_SECONDS = 60  # later than this, as after the machine slept, a tick counts as missed
+_FULL_SECONDS = 1
 _LONGEST_SLEEP = 3600  # timers do not follow the calendar when it is set
 _log = logging.getLogger("yukta")
 
@@ -104,10 +105,14 @@ class _Ticker:
         changed = stored.next is not None and stored.next <= now
         if changed:
             self._owe(now, max(self._awake_since, now - _LATE_SECONDS))
-        previous = runtime.live.get(stored.last_run or "")
+        previous, pause = runtime.live.get(stored.last_run or ""), 0
         if stored.owed and (previous is None or stored.overlap == "allow"):
-            previous = runtime.start(plan, stored.payload, scheduled_at=stored.owed.pop(0))
-            stored.last_run, changed = previous.record.id, True
+            try:
+                previous = runtime.start(plan, stored.payload, scheduled_at=stored.owed[0])
+            except OverLimit:  # the tick stays owed
+                pause, previous = _FULL_SECONDS, None
+            else:
+                stored.last_run, stored.owed, changed = previous.record.id, stored.owed[1:], True
         if changed:
             self.save()
         if stored.owed and previous and not previous.over and stored.overlap != "allow":
@@ -115,7 +120,7 @@ class _Ticker:
                 self._awaited = stored.last_run
                 previous.when_over(functools.partial(runtime.scheduler.soon, self.look))
         elif stored.owed:
-            self._timer = runtime.scheduler.later(0, self.look)
+            self._timer = runtime.scheduler.later(pause, self.look)
         if self._timer is None and stored.next is not None:
             sleep = min(stored.next - runtime.clock.now(), _LONGEST_SLEEP)
             self._timer = runtime.scheduler.later(sleep, self.look)

@@ -59,3 +59,4 @@ async def close(runtime: Runtime) -> None:
             committer.halt()
         for run in list(runtime.live.values()):
             run.let_go()
+        runtime.events.close()

@@ -1,5 +1,7 @@
 """Starting a run once for each idempotency key."""
 
+from typing import Any
+
 import msgspec
 import trio
 
@@ -13,7 +15,9 @@ MAX_KEY = 1024
 _canonical = msgspec.json.Encoder(order="sorted").encode
 
 
-async def start_once(runtime: Runtime, plan: Plan, payload: Json, key: str) -> RunFile:
+async def start_once(
+    runtime: Runtime, plan: Plan, payload: Json, key: str, **facts: Any
+) -> RunFile:
     if not (isinstance(key, str) and 0 < len(key) <= MAX_KEY and key.isprintable()):
         raise Invalid(f"a key is printable text of 1 to {MAX_KEY} characters")
     claim = plan.outline.session_id, plan.outline.workflow_id, key
@@ -24,7 +28,7 @@ async def start_once(runtime: Runtime, plan: Plan, payload: Json, key: str) -> R
     try:
         if (first_id := await runtime.store.find_key(*claim)) is None:
             runtime.check_starting()
-            run = runtime.start(plan, payload, key=key)
+            run = runtime.start(plan, payload, key=key, **facts)
             with trio.CancelScope(shield=True):
                 await runtime.acknowledge(run)
             return run.file

@@ -9,7 +9,7 @@ from operator import attrgetter
 
 from yukta.journal.records import Chunk, Feed, RunQuery, RunRecord, RunRow
 
-RETAINED_RUNS = 10_000
+RETAINED_RUNS = RETAINED_AUDIT = 10_000
 _end = attrgetter("end")
 
 
@@ -28,6 +28,9 @@ class MemoryRunFile:
         # Trimming shifts the whole list, so it waits until there is a good deal to trim.
         if keep is not None and chunk.end - chunks[0].position > keep + keep // 4:
             del chunks[: bisect.bisect_right(chunks, chunk.end - keep, key=_end)]
+
+    def update(self) -> None:
+        pass
 
     def finish(self) -> None:
         if not self.over:
@@ -48,6 +51,7 @@ class MemoryStore:
         self._documents: dict[tuple[str, str], dict[str, bytes]] = {}
         self._runs: dict[str, MemoryRunFile] = {}
         self._keys: dict[tuple[str, str, str | None], str] = {}
+        self._audit: deque[tuple[str, bytes]] = deque(maxlen=RETAINED_AUDIT)
         self._finished: deque[MemoryRunFile] = deque()
 
     def opened(self) -> contextlib.AbstractAsyncContextManager[object]:
@@ -79,6 +83,13 @@ class MemoryStore:
 
     async def count_documents(self, kind: str, session_id: str) -> int:
         return len(self._documents.get((kind, session_id), ()))
+
+    def append_audit(self, execution_id: str, entry: bytes) -> None:
+        self._audit.append((execution_id, entry))
+
+    async def list_audit(self, execution_id: str | None, limit: int) -> Sequence[bytes]:
+        matching = (entry for id, entry in reversed(self._audit) if execution_id in (None, id))
+        return list(itertools.islice(matching, limit))
 
     def create_run(self, record: RunRecord) -> MemoryRunFile:
         file = self._runs[record.id] = MemoryRunFile(self, record)

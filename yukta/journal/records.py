@@ -51,13 +51,22 @@ class NodeEnd(msgspec.Struct, frozen=True, gc=False, array_like=True):
 
 
 class NodeMemory(msgspec.Struct, frozen=True, omit_defaults=True):
-    """What a node carries from one message to the next."""
+    """What a node carries from one message to the next, and how its gate is set."""
 
     state: Json = None
     failure_times: tuple[float, ...] = ()
     has_waited: bool = False
     signalled: float | None = None  # when it last got an answer that named no approval
     early: tuple[str, Answer] | None = None
+    paused: bool = False
+    stepping: bool = False
+    steps: int = 0
+    skipping: bool = False
+    stopping: bool = False
+    breakpoint: tuple[str, str] | None = None  # a field, and the text that it must equal
+    hit: int = 0  # the delivery at which the breakpoint last paused, and which may pass now
+    deadline_at: float | None = None  # once a pause has moved it
+    deadline_left: float | None = None  # during a pause
 
 
 class Undoing(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -88,6 +97,9 @@ class RunFacts(msgspec.Struct, omit_defaults=True):
     ended: float | None = None
     fault: Fault | None = None
     control_state: str | None = None
+    paused: bool = False
+    priority: float = 0
+    queue_place: int = 0
     continued_as: str | None = None
     result_count: int = 0
     log_count: int = 0

@@ -4,17 +4,19 @@ import itertools
 import logging
 from collections import Counter, deque
 from collections.abc import Collection, Iterable
+from typing import TYPE_CHECKING
 
-from yukta.errors import NotFound, Unavailable
+from yukta.errors import NodeError, NotFound, Unavailable
 from yukta.journal.entries import replay
 from yukta.journal.records import Fault, RunRecord
 from yukta.runtime.deliveries import Delivery
-from yukta.runtime.frames import Frame
 from yukta.runtime.plan import NO_PLAN, Plan
 from yukta.runtime.run import Run
-from yukta.runtime.runtime import Runtime
 from yukta.runtime.station import Station
 from yukta.status import Status
+
+if TYPE_CHECKING:
+    from yukta.runtime.runtime import Runtime
 
 SUSPECT_DEATHS, FATAL_DEATHS = 2, 5
 _WATCH_SECONDS = 0.02
@@ -36,26 +38,28 @@ def resume(run: Run, ended_children: dict[str, RunRecord]) -> None:
         if end.status not in (Status.SUCCESS, Status.SKIPPED) and index not in run.stations:
             run.stations[index] = station = Station(run, plan.graph.nodes[index])
             station.close()
-    passing: list[tuple[Frame, int, Delivery]] = []
+    run.note_gates()
+    lost = []
     for node in plan.graph.nodes:
         index, deliveries = node.index, by_node.get(node.index, [])
         if index in record.ends:
             continue
-        frame = plan.frames[index]
-        if frame and deliveries and not any(delivery.progress.begun for delivery in deliveries):
-            if run.journal is not None:
-                run.journal.start_over()
-            passing += ((frame, index, delivery) for delivery in deliveries)
+        if any(delivery.progress.lost for delivery in deliveries):
+            lost.append(node)
         elif deliveries or (node.policy.deadline_ms and index in record.received):
-            station = run.stations.get(index) or run.open_station(node)
+            begun = any(delivery.progress.begun for delivery in deliveries)
+            station = run.stations.get(index) or run.open_station(node, needs_lane=begun)
             station.adopt(deliveries, ended_children)
+            record.received.setdefault(index, len(deliveries))
     run.begin_endings()
-    for frame, index, delivery in passing:
-        if index in record.ends:
-            run.stranded.append((index, delivery))
-        else:
-            record.received.setdefault(index, 1)
-            frame(run, [delivery.payload], [delivery.envelope], delivery.turns, None)
+    for node in lost:
+        record.lost_work = True
+        reason = "a value with no JSON form was held here, and is gone; restart the run"
+        run.fail_node(node, NodeError(reason))
+        if run.journal is not None:
+            run.journal.start_over()
+    if run.gated:
+        run.look_at_gates()
     if record.drain_until is not None:
         run.drain(record.drain_until - runtime.clock.now())
     return run.advance()
@@ -64,7 +68,7 @@ def resume(run: Run, ended_children: dict[str, RunRecord]) -> None:
 class Recovery:
     """Holds recovered runs until this engine has their code."""
 
-    def __init__(self, runtime: Runtime) -> None:
+    def __init__(self, runtime: "Runtime") -> None:
         self._runtime = runtime
         self._held: dict[str, Run] = {}  # the tops of trees
         self._ended_children: dict[str, RunRecord] = {}
@@ -159,6 +163,8 @@ class Recovery:
         return plan
 
     def _resume_tree(self, top: Run) -> None:
+        if top.record.parent_id is None and top.record.ended is None:
+            self._runtime.admission.enter(top)
         for run in reversed(list(_tree(top))):
             for child in run.children:
                 self._ended_children[child.record.id] = child.record

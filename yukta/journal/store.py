@@ -21,6 +21,9 @@ class RunFile(Protocol):
     def append(self, feed: Feed, chunk: Chunk, keep: int | None = None) -> None:
         """Add to a feed. Chunks that lie wholly before the newest *keep* items may be dropped."""
 
+    def update(self) -> None:
+        """Save the record of a live run, whose status has changed, for listings."""
+
     def finish(self) -> None:
         """Save the record as that of a run which is over. It may be called again."""
 
@@ -50,6 +53,12 @@ class Store(Protocol):
         """The session id, key and data of each, sorted."""
 
     async def count_documents(self, kind: str, session_id: str) -> int: ...
+
+    def append_audit(self, execution_id: str, entry: bytes) -> None:
+        """An entry goes when its run is pruned."""
+
+    async def list_audit(self, execution_id: str | None, limit: int) -> Sequence[bytes]:
+        """The newest first."""
 
     def create_run(self, record: RunRecord) -> RunFile: ...
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import trio
 
+from yukta import events
 from yukta.control.compensation import note_done
 from yukta.errors import BadInput
 from yukta.expressions import Interpolated
@@ -21,6 +22,7 @@ from yukta.runtime.scheduler import Timer
 from yukta.runtime.streams import Stream
 from yukta.runtime.throttle import Throttle
 from yukta.runtime.waits import park
+from yukta.runtime.watched import report
 from yukta.values import JSON_TYPES, Json
 
 if TYPE_CHECKING:
@@ -103,7 +105,10 @@ class Attempt:
             journal.progressed(self.delivery)
 
     def _submit(self) -> None:
-        self._launched = True
+        self._launched, lane, delivery = True, self.lane, self.delivery
+        if lane.run.runtime.events.per_message and not (delivery.progress.wake or self.cancelled):
+            facts = {"attempt": self.number, "payload": delivery.payload}
+            report(events.WorkStarted, lane.run, lane.node, delivery, **facts)
         if self.lane.caller.at_once:
             self.lane.run.runtime.scheduler.soon(self._perform_at_once)
         else:
@@ -197,8 +202,22 @@ class Attempt:
         if isinstance(lane.idle_timeout, Interpolated):
             lane.idle_timeout = _seconds(lane.idle_timeout.resolve(self.ctx))
         self._since = lane.last_activity = lane.run.runtime.scheduler.monotonic()
-        if self._timer is None:
+        if self._timer is None and lane.clocks_held_at is None:
             self._watch()
+
+    def move_clocks(self, paused_for: float) -> None:
+        """The lane's clocks have just been held, or let go after *paused_for* seconds."""
+        lane = self.lane
+        self._stop_clocks()
+        timing = (
+            self._scope is not None
+            and lane.caller.timed
+            and not (self._suspended or self.cancelled)
+        )
+        if timing and lane.clocks_held_at is None:
+            now = lane.run.runtime.scheduler.monotonic()
+            self._since = min(self._since + paused_for, now)
+            self._timer = lane.run.runtime.scheduler.later(0, self._watch)
 
     def _watch(self) -> None:
         """Time out if it is due, or else look again when it could be."""
@@ -297,10 +316,15 @@ class Attempt:
             lane.slots_used += self.thread_running
             if error is not None:
                 handle_failure(self, error)
+            elif delivery.progress.done and lane.run.runtime.events.per_message:
+                outputs = [] if self.stream else [output[1] for output in delivery.progress.outputs]
+                report(events.WorkSucceeded, lane.run, lane.node, delivery, outputs=outputs)
             if lane.ended:
                 lane.run.advance()
             else:
                 lane.move_on(delivery)
+                if lane.run.gated:
+                    lane.end_if_stopping()
         if not self.thread_running:
             self._leave()
 

@@ -1,8 +1,6 @@
 """What a node can know and do while it handles one message."""
 
-import hashlib
 import inspect
-import uuid
 from collections.abc import Callable
 from contextlib import aclosing
 from datetime import UTC, datetime
@@ -13,7 +11,7 @@ from msgspec.structs import replace
 
 from yukta.errors import NodeError
 from yukta.expressions import Variables
-from yukta.messages import Lineage, Message, Turns
+from yukta.messages import Lineage, Message, Turns, stable_uuid
 from yukta.nodes import Node, Processor, Style
 from yukta.outcomes import SKIP, Many, Route, Wait, Wake
 from yukta.runtime.feeds import read_results
@@ -27,11 +25,6 @@ if TYPE_CHECKING:
     from yukta.runtime.run import Run
 
 Level = Literal["DEBUG", "INFO", "WARN", "ERROR"]
-
-
-def stable_uuid(*parts: object) -> str:
-    digest = hashlib.blake2b(repr(parts).encode(), digest_size=16).digest()
-    return str(uuid.UUID(bytes=digest, version=4))
 
 
 class Place:
@@ -159,6 +152,7 @@ class Context:
         """Show that work goes on, which restarts the node's idle clock."""
         if self._attempt is not None:
             self._attempt.lane.note_activity()
+            self._attempt.lane.heartbeat_at = self.now()
 
     def log(self, text: object, level: Level = "INFO", stream: str = "STDOUT") -> None:
         """Add a line to the run's log."""

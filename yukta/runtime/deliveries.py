@@ -32,6 +32,8 @@ class Progress(msgspec.Struct, gc=False, omit_defaults=True):
     begun: bool = False
     running: bool = False  # found set after a restart, it means that the process died meanwhile
     deaths: int = 0
+    held: bool = False  # at a gate, before a node that has no inbox
+    lost: bool = False  # and its payload, which has no JSON form, is only in that process
     attempt: int = 1
     outputs: Sequence[Output] = ()  # held back until the deliveries before it are done
     done: bool = False

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from yukta import events
 from yukta.errors import AbortRun, NodeError
 from yukta.journal import Fault
 from yukta.messages import iso_time
@@ -14,6 +15,7 @@ from yukta.nodes import ERROR_PORT
 from yukta.runtime.deliveries import Delivery, Output
 from yukta.runtime.flow import FAILURE_KEYS
 from yukta.runtime.waits import back_off
+from yukta.runtime.watched import report
 from yukta.secrets import Mask
 
 if TYPE_CHECKING:
@@ -71,10 +73,17 @@ def handle_failure(attempt: "Attempt", error: BaseException) -> None:
     lane, delivery = attempt.lane, attempt.delivery
     run, node, progress = lane.run, lane.node, delivery.progress
     policy, retry = node.policy, node.policy.retry
-    if isinstance(_sole(error), AbortRun):
+    text, aborts = error_text(error, run.runtime.secrets.mask), isinstance(_sole(error), AbortRun)
+    delay = retry.delay_after(progress.attempt, error) if retry and not aborts else None
+    if (feed := run.runtime.events).per_message:
+        facts = {
+            "attempt": progress.attempt,
+            "retry_at": None if delay is None else feed.time(delay),
+        }
+        report(events.WorkFailed, run, node, delivery, error=text, **facts)
+    if aborts:
         return run.fail_node(node, error)
-    text = error_text(error, run.runtime.secrets.mask)
-    if retry and (delay := retry.delay_after(progress.attempt, error)) is not None:
+    if delay is not None:
         run.tally(node, "retries")
         run.log(node, f"Attempt {progress.attempt} failed; next in {delay:.3g} s: {text}", "WARN")
         progress.attempt += 1

@@ -19,7 +19,9 @@ from yukta.errors import BadInput
 from yukta.messages import Envelope, Turns
 from yukta.nodes import DEFAULT_PORT, ERROR_PORT
 from yukta.runtime.deliveries import NOT_BEGUN, Delivery, Output
+from yukta.runtime.gates import has_gate
 from yukta.runtime.outputs import pick
+from yukta.runtime.watched import run_frame_watched
 from yukta.values import NOT_JSON, Json, copy_if_json
 
 if TYPE_CHECKING:
@@ -45,7 +47,7 @@ def is_node_error(error: BaseException) -> bool:
 
 def deliver(run: "Run", feeder: "Lane | None") -> None:
     """Move every pending batch on. Inboxes that this fills hold back *feeder*."""
-    frames, stations, record = run.plan.frames, run.stations, run.record
+    frames, stations, record, feed = run.plan.frames, run.stations, run.record, run.runtime.events
     received, journal, now = record.received, run.journal, run.runtime.clock.now()
     while (batches := run.pending) or run.ready_stations:
         if not batches:
@@ -62,21 +64,29 @@ def deliver(run: "Run", feeder: "Lane | None") -> None:
                 received[index] += len(payloads)
             else:
                 received[index], record.began[index] = len(payloads), now
+                if feed.wanted and index not in record.ends:
+                    feed.node_status(run, index)
             if journal is not None:
                 journal.nodes.append(index)
             frame = frames[index]
-            if frame is not None and index not in stations:
-                frame(run, payloads, envelopes, turns, loose)
+            if (
+                frame is not None
+                and index not in stations
+                and not (run.gated and has_gate(run, node))
+            ):
+                if feed.per_message:
+                    run_frame_watched(run, node, frame, payloads, envelopes, turns, loose)
+                else:
+                    frame(run, payloads, envelopes, turns, loose)
                 continue
-            if loose is not None:
-                if index in record.ends:
-                    strand_anchor(run, loose[1], envelopes[: len(payloads)])
-                    continue
-                payloads = seal_batch(run, loose, payloads, envelopes)
             station = stations.get(index) or run.open_station(node)
             if node.gathers:
                 station.feeder = feeder
-            if station.receive(edge, payloads, envelopes, turns) and feeder is not None:
+            if loose is None:
+                full = station.receive(edge, payloads, envelopes, turns)
+            else:
+                full = station.receive_loose(edge, payloads, envelopes, turns, loose)
+            if full and feeder is not None:
                 feeder.hold_back(station)
 
 
@@ -102,6 +112,20 @@ def strand(
     run.stranded += ((node.index, delivery) for delivery in deliveries)
     if run.journal is not None:
         run.journal.opened(node.index, deliveries)
+
+
+def strand_unhandled(
+    run: "Run",
+    node: GraphNode,
+    values: Sequence[Any],
+    envelopes: Sequence[Envelope],
+    turns: Turns,
+    loose: Loose | None,
+) -> None:
+    if loose is None:
+        strand(run, node, values, envelopes, turns)
+    else:
+        strand_anchor(run, loose[1], envelopes[: len(values)])
 
 
 def strand_anchor(run: "Run", anchor: Anchor, unhandled: Sequence[Envelope]) -> None:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import attrs
 
+from yukta import events
 from yukta.definition.graph import Edge, GraphNode
 from yukta.messages import Envelope, Lineage, Message, Turns
 from yukta.nodes import Collector, Joiner
@@ -12,21 +13,36 @@ from yukta.outcomes import Directive
 from yukta.runtime.context import Context
 from yukta.runtime.deliveries import Delivery, Parked, Progress
 from yukta.runtime.flow import NODE_ERRORS, drop
+from yukta.runtime.instant import Instant
 from yukta.runtime.outputs import shape_all
 from yukta.runtime.scheduler import Timer
 from yukta.runtime.station import Station
+from yukta.runtime.watched import report
 from yukta.values import Json, encode
 
 if TYPE_CHECKING:
     from yukta.runtime.run import Run
 
 
-def _emit(station: Station, outcome: Any, like: Message) -> None:
+def _report_started(station: Station, deliveries: list[Delivery]) -> None:
+    for one in deliveries:
+        if one.dropped_by is None:
+            report(
+                events.WorkStarted, station.run, station.node, one, attempt=1, payload=one.payload
+            )
+
+
+def _emit(station: Station, outcome: Any, like: Message, members: Iterable[Delivery]) -> None:
     """Send *outcome* as though the node had been given the message *like*."""
     ctx = Context(station)
     ctx.message = like
     outputs = shape_all(outcome, ctx, like.envelope)
     station.send(outputs, like.turns)
+    if station.run.runtime.events.per_message:
+        payloads = [output[1] for output in outputs]
+        for one in members:
+            if one.dropped_by is None:
+                report(events.WorkSucceeded, station.run, station.node, one, outputs=payloads)
     if not outputs:
         drop(station.run, station.node, [like.envelope], like.turns, station.node)
 
@@ -37,7 +53,7 @@ class _Batch:
     timer: Timer | None = None
 
 
-class Gathering(Station):
+class Gathering(Instant):
     __slots__ = ("_batches", "_collector")
 
     def __init__(self, run: "Run", node: GraphNode) -> None:
@@ -46,7 +62,9 @@ class Gathering(Station):
         self._collector = node.behaviour
         self._batches: dict[bytes, _Batch] = {}
 
-    def take(self, deliveries: list[Delivery]) -> bool:
+    def handle(self, deliveries: list[Delivery]) -> None:
+        if self.run.runtime.events.per_message:
+            _report_started(self, deliveries)
         for place, delivery in enumerate(deliveries):
             try:
                 group = self._collector.group(self.message(delivery))
@@ -63,7 +81,6 @@ class Gathering(Station):
             batch.members.append(delivery)
             if group.size is not None and len(batch.members) >= group.size:
                 self._combine(key, complete=True)
-        return False
 
     def _start_timer(self, key: bytes, first: Delivery, seconds: float) -> Timer:
         run, now = self.run, self.run.runtime.clock.now()
@@ -78,9 +95,10 @@ class Gathering(Station):
         self.run.advance(self.feeder)
 
     def deliveries(self) -> Iterable[Delivery]:
-        return (member for batch in self._batches.values() for member in batch.members)
+        return [*(one for batch in self._batches.values() for one in batch.members), *self._held]
 
     def forget_deliveries(self) -> None:
+        super().forget_deliveries()
         self._batches = {}
 
     def _combine(self, key: bytes, complete: bool) -> None:
@@ -88,7 +106,7 @@ class Gathering(Station):
         messages = self.messages(batch.members)
         try:
             outcome = self._collector.combine(messages, complete)
-            self._emit_new(outcome, messages[0])
+            self._emit_new(outcome, messages[0], batch.members)
         except NODE_ERRORS as error:
             return self.run.fail_node(self.node, error)
         del self._batches[key]
@@ -96,12 +114,12 @@ class Gathering(Station):
             batch.timer.cancel()
         return self.retire(batch.members)
 
-    def _emit_new(self, outcome: Any, first: Message) -> None:
+    def _emit_new(self, outcome: Any, first: Message, members: Iterable[Delivery]) -> None:
         if not isinstance(outcome, Message | Directive):
             outcome = first.derive(outcome, metadata={})
-        _emit(self, outcome, first)
+        _emit(self, outcome, first, members)
 
-    def end_input(self) -> None:
+    def finish_input(self) -> None:
         for key in list(self._batches):
             if not self.ended:
                 self._combine(key, complete=False)
@@ -110,8 +128,7 @@ class Gathering(Station):
             now = self.run.runtime.clock.now()
             record.received[index], record.began[index] = 0, now
             nothing = Message(None, Envelope((index,), None, now, {}, {}), (), self)
-            self._emit_new(self._collector.when_empty(), nothing)
-        super().end_input()
+            self._emit_new(self._collector.when_empty(), nothing, ())
 
     def close(self) -> None:
         super().close()
@@ -120,7 +137,7 @@ class Gathering(Station):
                 batch.timer.cancel()
 
 
-class Pairing(Station):
+class Pairing(Instant):
     __slots__ = ("_given_up", "_joiner", "_origins", "_ready", "_width")
 
     def __init__(self, run: "Run", node: GraphNode) -> None:
@@ -131,7 +148,9 @@ class Pairing(Station):
         self._ready: set[tuple[Lineage, Turns]] = set()
         self._given_up: set[int] = set()  # edges on which nothing more will come
 
-    def take(self, deliveries: list[Delivery]) -> bool:
+    def handle(self, deliveries: list[Delivery]) -> None:
+        if self.run.runtime.events.per_message:
+            _report_started(self, deliveries)
         for delivery in deliveries:
             origin = delivery.envelope.lineage, delivery.turns
             if (parts := self._origins.get(origin)) is None:
@@ -139,12 +158,11 @@ class Pairing(Station):
             parts[delivery.edge] = delivery
             if len(parts) == self._width or self._given_up:
                 self._check(origin)
-        return False
 
     def _check(self, origin: tuple[Lineage, Turns]) -> None:
         if len(self._origins[origin].keys() | self._given_up) == self._width:
             if not self._ready:
-                self.run.ready_stations = (*self.run.ready_stations, self)
+                self.look_at_gate()
             self._ready.add(origin)
 
     def parent_gave_up(self, edge: Edge) -> None:
@@ -153,12 +171,18 @@ class Pairing(Station):
             self._check(origin)
 
     def deliveries(self) -> Iterable[Delivery]:
-        return (part for parts in self._origins.values() for part in parts.values())
+        return [*(part for parts in self._origins.values() for part in parts.values()), *self._held]
 
     def forget_deliveries(self) -> None:
+        super().forget_deliveries()
         self._origins = {}
 
     def emit_ready(self) -> None:
+        self._pair_ready()
+        if self._held or self.run.gated:
+            super().emit_ready()
+
+    def _pair_ready(self) -> None:
         # Sorted, so that which path happened to be heard first does not decide the order.
         ready, self._ready = sorted(self._ready), set()
         for origin in ready:
@@ -182,15 +206,14 @@ class Pairing(Station):
                 for part in present:
                     metadata |= part.envelope.metadata
                 like = first.replace(metadata=metadata) if present else first
-                _emit(self, self._joiner.combine(parts), like)
+                _emit(self, self._joiner.combine(parts), like, arrivals.values())
             else:  # the message never set out for this join
                 drop(self.run, self.node, [first.envelope], first.turns, droppers[0])
         except NODE_ERRORS as error:
             return self.run.fail_node(self.node, error)
         return self.retire(list(self._origins.pop(origin).values()))
 
-    def end_input(self) -> None:
+    def finish_input(self) -> None:
         # What is left lacks the part of a node further up that failed or was stopped.
         self._ready = set(self._origins)
-        self.emit_ready()
-        super().end_input()
+        self._pair_ready()

@@ -8,19 +8,22 @@ from typing import TYPE_CHECKING
 from yukta.definition.graph import GraphNode
 from yukta.journal import RunRecord
 from yukta.messages import Turns
+from yukta.nodes import DEFAULT_PORT
 from yukta.runtime.attempt import Attempt
 from yukta.runtime.caller import Caller
 from yukta.runtime.deliveries import Delivery, Output, Progress
 from yukta.runtime.flow import drop
+from yukta.runtime.gates import admits, clocks_are_held, is_halted
 from yukta.runtime.scheduler import SLICE_SECONDS
-from yukta.runtime.station import Station
+from yukta.runtime.station import INBOX_SIZE, Station
 from yukta.runtime.waits import abandon_wait, wait_again
+from yukta.status import Status
 
 if TYPE_CHECKING:
     from yukta.journal.entries import Journal
     from yukta.runtime.run import Run
 
-INBOX_SIZE, MAX_BATCH = 1000, 256
+MAX_BATCH = 256
 # A deque weighs more than the rest of a lane, and most lanes only ever see one message.
 _NO_INBOX: deque[Delivery] = deque(maxlen=0)
 
@@ -39,8 +42,8 @@ class _Outbox:
 
 class Lane(Station):
     __slots__ = (
-        "_outbox", "active", "attempts", "batch_size", "caller", "held_back_by", "idle_timeout",
-        "inbox", "last_activity", "slots_used",
+        "_halted", "_outbox", "active", "attempts", "batch_size", "caller", "clocks_held_at",
+        "heartbeat_at", "held_back_by", "idle_timeout", "inbox", "last_activity", "slots_used",
     )  # fmt: skip
 
     def __init__(self, run: "Run", node: GraphNode, caller: Caller) -> None:
@@ -53,10 +56,17 @@ class Lane(Station):
         self.slots_used, self.last_activity = 0, 0.0
         self.batch_size = 16  # grows while the pure nodes downstream keep within a time slice
         self._outbox: _Outbox | None = None
+        self._halted: tuple[Delivery, ...] = ()  # due for an attempt, and paused
+        self.heartbeat_at: float | None = None
+        self.clocks_held_at: float | None = None
+        if run.gated:
+            self.hold_clocks(clocks_are_held(run, node))
 
     def take(self, deliveries: list[Delivery]) -> bool:
         if self.inbox is _NO_INBOX:
-            if len(deliveries) == 1 and not (self.active or self.slots_used or self.held_back_by):
+            if len(deliveries) == 1 and not (
+                self.active or self.slots_used or self.held_back_by or self.run.gated
+            ):
                 self._activate(deliveries[0])
                 return False
             self.inbox = deque()
@@ -101,7 +111,14 @@ class Lane(Station):
             and not self.held_back_by
             and len(self.active) < concurrency + INBOX_SIZE
         ):
-            self._activate(inbox.popleft())
+            if not self.run.gated:
+                self._activate(inbox.popleft())
+            elif not admits(self.run, self.node, inbox[0]):
+                break
+            elif self.run.memory(self.node).skipping:
+                self._pass_untouched(inbox.popleft())
+            else:
+                self._activate(inbox.popleft())
         if self._feeders and len(inbox) <= INBOX_SIZE // 2:
             self.let_feeders_go()
 
@@ -113,13 +130,53 @@ class Lane(Station):
 
     def begin(self, delivery: Delivery) -> None:
         """Attempt a delivery that already has its slot."""
-        Attempt(self, delivery)
+        if self.run.gated and is_halted(self.run, self.node):
+            self._halted = (*self._halted, delivery)
+            if self.run.journal is not None:
+                self.run.journal.progressed(delivery)
+        else:
+            Attempt(self, delivery)
+
+    def _pass_untouched(self, delivery: Delivery) -> None:
+        output = DEFAULT_PORT, delivery.payload, delivery.envelope
+        delivery.progress = Progress(True, outputs=[output], done=True)
+        self.active[delivery.id] = delivery
+        self._flush_soon(self.release(delivery))
+
+    def look_at_gate(self) -> None:
+        halted, self._halted = self._halted, ()
+        for delivery in halted:
+            self.begin(delivery)
+        self.dispatch()
+        self.run.work(+1)
+        self.run.runtime.scheduler.soon(self._go_on)
+
+    def end_if_stopping(self) -> None:
+        if not (self.ended or self.active) and self.run.memory(self.node).stopping:
+            self.run.end_node(self.node, Status.STOPPED)
+            self.run.advance()
+
+    def waiting(self) -> Sequence[Delivery]:
+        return self._halted or self.inbox
+
+    def hold_clocks(self, held: bool) -> None:
+        super().hold_clocks(held)
+        now, since = self.run.runtime.scheduler.monotonic(), self.clocks_held_at
+        if held == (since is not None):
+            return
+        self.clocks_held_at = now if held else None
+        pause = 0 if since is None else now - since
+        self.last_activity = min(self.last_activity + pause, now)
+        for attempt in list(self.attempts.values()):
+            attempt.move_clocks(pause)
 
     def note_activity(self) -> None:
         self.last_activity = self.run.runtime.scheduler.monotonic()
 
     def has_room_for(self, delivery: Delivery) -> bool:
         """Whether a generator may go on."""
+        if self.run.gated and is_halted(self.run, self.node):
+            return False
         return not self.held_back_by and len(delivery.progress.outputs) < MAX_BATCH
 
     def hold_back(self, station: "Station | Journal") -> None:
@@ -137,6 +194,7 @@ class Lane(Station):
         if not self.ended:
             self.dispatch()
             self._resume_generators()
+            self.end_if_stopping()
         self.run.work(-1)
 
     def _resume_generators(self) -> None:
@@ -201,16 +259,21 @@ class Lane(Station):
             self.flush()  # which keeps the outbox, since the inbox is not empty
         if not self.ended:
             self.dispatch()
-            if (outbox.outputs or outbox.done) and not outbox.flush_scheduled:
-                outbox.flush_scheduled = True
-                self.run.work(+1)
-                self.run.runtime.scheduler.soon(self._flush_later, outbox)
+            self._flush_soon(outbox)
         return None
+
+    def _flush_soon(self, outbox: _Outbox) -> None:
+        if (outbox.outputs or outbox.done) and not outbox.flush_scheduled:
+            outbox.flush_scheduled = True
+            self.run.work(+1)
+            self.run.runtime.scheduler.soon(self._flush_later, outbox)
 
     def _flush_later(self, outbox: _Outbox) -> None:
         outbox.flush_scheduled = False
         if not self.ended:
             self.flush()
+        if not self.ended and self.inbox:  # skipped messages may have filled the window
+            self.dispatch()
         self.run.work(-1)
 
     def flush(self, already_sent: int = 0) -> None:

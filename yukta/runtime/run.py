@@ -3,12 +3,13 @@
 import contextvars
 import itertools
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import trio
 from msgspec.structs import replace
 
+from yukta import events
 from yukta.definition.graph import Edge, GraphNode
 from yukta.errors import AbortRun
 from yukta.journal import Chunk, Fault, Feed, NodeEnd, NodeMemory, RunFile
@@ -19,7 +20,9 @@ from yukta.runtime.deliveries import Delivery
 from yukta.runtime.endings import Endings
 from yukta.runtime.failures import describe, storable
 from yukta.runtime.flow import Batch, deliver
+from yukta.runtime.gates import clocks_are_held, has_gate
 from yukta.runtime.gathering import Gathering, Pairing
+from yukta.runtime.instant import Passage
 from yukta.runtime.lane import Lane
 from yukta.runtime.outputs_kept import Sent, store_outputs
 from yukta.runtime.plan import Plan
@@ -33,7 +36,8 @@ if TYPE_CHECKING:
     from yukta.runtime.runtime import Runtime
 
 _MAX_LINE_CHARS, _WIDE = 65_536, 8
-_SUCCESS, _RESULTS = Status.SUCCESS, Feed.RESULTS  # an enum's attributes are slow to read
+# An enum's attributes are slow to read.
+_SUCCESS, _QUEUED, _RESULTS = Status.SUCCESS, Status.QUEUED, Feed.RESULTS
 _NOTHING: dict[str, Json] = {}
 _NO_MEMORY = NodeMemory()
 _node_log = logging.getLogger("yukta.nodes")
@@ -43,9 +47,9 @@ _node_log.addHandler(logging.NullHandler())
 class Run:
     __slots__ = (
         "_abort", "_advance_due", "_causes", "_changed", "_clock", "_drain_timer", "_endings",
-        "_over_event", "_when_over", "children", "context", "file", "held", "journal", "open",
-        "over", "parent", "pending", "plan", "ready_stations", "record", "runtime", "sealed",
-        "sent", "sent_count", "stations", "stranded", "unwinding", "working",
+        "_over_event", "_when_over", "children", "context", "file", "gated", "held", "journal",
+        "open", "over", "parent", "pending", "plan", "ready_stations", "record", "replaying",
+        "runtime", "sealed", "sent", "sent_count", "stations", "stranded", "unwinding", "working",
     )  # fmt: skip
 
     def __init__(self, runtime: "Runtime", plan: Plan, file: RunFile) -> None:
@@ -66,6 +70,8 @@ class Run:
         self.open = 0  # deliveries that are not done
         self.working = 0  # attempts, backoffs and working children; at zero the run only waits
         self.unwinding = 0  # abandoned attempts, cancelled children and undoing, still to finish
+        self.gated = file.record.paused or file.record.status is _QUEUED  # see gates.py
+        self.replaying: Collection[GraphNode] = ()  # for now, these have no gates
         self._advance_due = False
         self.sealed = False  # its record is final
         self.over = False  # and stored
@@ -132,9 +138,11 @@ class Run:
             endings.end_input(edge.target)
         return endings
 
-    def open_station(self, node: GraphNode) -> Station:
+    def open_station(self, node: GraphNode, needs_lane: bool = False) -> Station:
         station: Station
-        if (caller := self.plan.callers[index := node.index]) is not None:
+        if self.plan.frames[index := node.index] is not None and not needs_lane:
+            station = Passage(self, node)
+        elif (caller := self.plan.callers[index]) is not None:
             station = Lane(self, node, caller)
         else:
             station = (Gathering if node.gathers else Pairing)(self, node)
@@ -151,6 +159,26 @@ class Run:
         for index, station in self.stations.items():
             if station.open:
                 yield from zip(itertools.repeat(index), station.deliveries())
+
+    def live_nodes(self) -> set[int]:
+        record = self.record
+        under_way = record.status is Status.RUNNING and self.held is None
+        return record.received.keys() - record.ends.keys() if under_way else set()
+
+    def note_gates(self) -> None:
+        record, nodes = self.record, self.plan.graph.nodes
+        controlled = (has_gate(self, nodes[index]) for index in record.memories)
+        self.gated = record.paused or record.status is _QUEUED or any(controlled)
+
+    def look_at_gates(self, nodes: Sequence[GraphNode] | None = None) -> None:
+        """Act on a change to the gates of *nodes*, or to all."""
+        self.note_gates()
+        for station in list(self.stations.values()):
+            if not station.ended and (nodes is None or station.node in nodes):
+                station.hold_clocks(clocks_are_held(self, station.node))
+                station.look_at_gate()
+        self.note_time_worked()
+        self.advance()
 
     def memory(self, node: GraphNode) -> NodeMemory:
         return self.record.memories.get(node.index, _NO_MEMORY)
@@ -180,6 +208,8 @@ class Run:
         record.ends[index] = NodeEnd(status, self.runtime.clock.now(), fault)
         if self.journal is not None:
             self.touch(node)
+        if self.runtime.events.wanted:
+            self.runtime.events.node_status(self, index)
         if not complete:
             self.stations[index].close()
         elif (station := self.stations.pop(index, None)) is not None:  # nothing can reach it now
@@ -215,15 +245,15 @@ class Run:
                 self.runtime.scheduler.soon(self._stop_if_drained)
             if self.plan.timeout and self.record.ended is None:
                 self._clock = self._clock or RunClock(self)
-                self._clock.set_running(not before)
+                self._clock.set_running(not (before or self.record.paused))
 
     def note_time_worked(self) -> None:
         if self._clock is not None and self.working and self.record.ended is None:
-            self._clock.set_running(True)
+            self._clock.set_running(not self.record.paused)
 
     def stop(self, mode: StopMode) -> None:
         record = self.record
-        if mode is not StopMode.DRAIN or self.held:
+        if mode is not StopMode.DRAIN or self.held or record.status is _QUEUED:
             self.finish(Status.STOPPED)
         elif record.drain_until is None and record.ended is None:
             timeout = self.runtime.settings.drain_timeout.total_seconds()
@@ -242,7 +272,7 @@ class Run:
             if isinstance(lane := self.stations.get(node.index), Lane) and not lane.ended:
                 lane.publish_streams()
             self.end_node(node, Status.STOPPED)
-        self.advance()
+        self.look_at_gates(None if self.gated else ())
 
     def _stop_if_drained(self) -> None:
         """Stop now if none of the waits that remain can end before the drain does."""
@@ -276,6 +306,9 @@ class Run:
                 record.undoing = Undoing()
         elif record.drain_until is not None:
             status = Status.STOPPED
+        if record.status is _QUEUED:
+            self.runtime.admission.leave_queue(self)
+        told = set(record.ends) if self.runtime.events.wanted else None
         record.status, record.fault = status, fault
         record.ended = now = self.runtime.clock.now()
         if fault is not None and self._causes:
@@ -289,6 +322,11 @@ class Run:
                     station.close()
             for child in self.children if self.held else ():
                 child.finish(status if status is Status.ABORTED else Status.CANCELLED, fault)
+        if told is not None:
+            for index in range(len(record.outline.nodes)):
+                if index not in told:
+                    self.runtime.events.node_status(self, index)
+            self.runtime.events.run_status(self)
         if self._clock is not None:
             self._clock.stop()
         if self._drain_timer is not None:
@@ -375,5 +413,8 @@ class Run:
         self.file.append(Feed.LOG, chunk, runtime.settings.retained_log_lines)
         self.touch()
         self._announce()
+        if runtime.events.wanted:
+            facts = {"line": text, "level": level, "stream": stream}
+            runtime.events.of_node(events.LogLine, self, node.index, **facts)
         severity = logging.getLevelNamesMapping().get(level, logging.INFO)
         _node_log.log(severity, "[%s] %r: %r", record.id, node.id, text)

@@ -6,8 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 import trio
 
+from yukta import events
+from yukta.control.admission import Admission
 from yukta.control.approvals import Approvals
+from yukta.control.bus import Bus
 from yukta.control.compensation import compensate
+from yukta.control.event_feed import EventFeed
 from yukta.control.library import Library
 from yukta.control.schedules import Schedules
 from yukta.definition.functions import FunctionNode, unbound
@@ -52,12 +56,15 @@ class Runtime:
         self.threads = trio.CapacityLimiter(settings.max_threads)
         self.library = Library(registry, groups, store, clock)
         self.secrets = Secrets(registry.hook.yukta_secret, self.library.sessions)
+        self.events = EventFeed(clock, self.scheduler)
+        self.admission = Admission(self)
+        self.bus = Bus(self)
         self.approvals = Approvals()
         self.schedules = Schedules(self)
         self.live: dict[str, Run] = {}
         self.wait_timers: dict[Delivery, Timer] = {}
         self.data_locks: dict[str, trio.Semaphore] = {}
-        self.claimed: dict[object, trio.Event] = {}  # start keys and reruns that are under way
+        self.claimed: dict[object, trio.Event] = {}  # start keys that are under way
         usual_cap = _RECORDED_ON_DISK if store.durable else _RECORDED_IN_MEMORY
         self.recorded_bytes_cap = (
             usual_cap if settings.recorded_bytes is None else settings.recorded_bytes
@@ -103,7 +110,10 @@ class Runtime:
             await self.committer.wait(patient=patient)
 
     def create(self, plan: Plan, payload: Json, parent: Run | None = None, **facts: Any) -> Run:
-        """A run on a sealed *payload*, with nothing in it yet."""
+        """A run on a sealed *payload*, with nothing in it yet. Raises `OverLimit`."""
+        if limited := self.admission.limited and parent is None:
+            # A rerun has asked for room already, before it ended the old run.
+            facts["status"] = self.admission.status_for(plan.outline, "restart_of" in facts)
         now = self.clock.now()
         id = self.clock.new_id(now)
         record = RunRecord(id, id, payload, now, outline=plan.outline, **facts)
@@ -112,6 +122,10 @@ class Runtime:
         run = self.live[id] = Run(self, plan, self.store.create_run(record))
         if parent is not None:
             run.parent, run.context = parent, parent.context
+        if limited:
+            self.admission.enter(run)
+        if self.events.wanted:
+            self.events.run_status(run)
         return run
 
     def start(self, plan: Plan, payload: Json, parent: Run | None = None, **facts: Any) -> Run:
@@ -154,6 +168,9 @@ class Runtime:
 
     def forget(self, run: Run) -> None:
         del self.live[run.record.id]
+        self.admission.leave(run)
+        if self.events.wanted and run.record.ended is not None:
+            self.events.of_run(events.RunOver, run, status=run.record.status)
         self.stir()
 
     def throttle_for(self, plan: Plan, node: GraphNode) -> Throttle:

@@ -1,14 +1,15 @@
 """Where messages wait. A run has a station for each node that has had to hold one."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from yukta.definition.graph import Edge, GraphNode
 from yukta.journal.records import INCOMPLETE, RunRecord
 from yukta.messages import Envelope, Message, Turns
 from yukta.runtime.context import Place
 from yukta.runtime.deliveries import NOT_BEGUN, Delivery, Output
-from yukta.runtime.flow import send_outputs, strand
+from yukta.runtime.flow import Loose, seal_batch, send_outputs, strand, strand_unhandled
+from yukta.runtime.gates import clocks_are_held
 from yukta.runtime.outputs_kept import BUFFERED_MESSAGES, Sent, store_outputs
 from yukta.runtime.scheduler import Timer
 from yukta.status import Status
@@ -17,6 +18,8 @@ from yukta.values import Json
 if TYPE_CHECKING:
     from yukta.runtime.lane import Lane
     from yukta.runtime.run import Run
+
+INBOX_SIZE = 1000
 
 
 class Station(Place):
@@ -32,9 +35,35 @@ class Station(Place):
         self.feeder: Lane | None = None  # of a collector: the latest
         self._deadline: Timer | None = None
         if node.policy.deadline_ms:
-            seconds, now = node.policy.deadline_ms / 1000, run.runtime.clock.now()
-            left = run.record.began.get(node.index, now) + seconds - now
-            self._deadline = run.runtime.scheduler.later(left, self._miss_deadline, seconds)
+            Station.hold_clocks(self, clocks_are_held(run, node))
+
+    def hold_clocks(self, held: bool) -> None:
+        """Stop the node's clocks, or let them go on from where they stood."""
+        run, node = self.run, self.node
+        if not node.policy.deadline_ms or self.ended:
+            return
+        seconds, now, memory = (
+            node.policy.deadline_ms / 1000,
+            run.runtime.clock.now(),
+            run.memory(node),
+        )
+        due = memory.deadline_at or run.record.began.get(node.index, now) + seconds
+        left = due - now if memory.deadline_left is None else memory.deadline_left
+        if self._deadline is not None:
+            self._deadline.cancel()
+        if held:
+            run.remember(node, deadline_left=left)
+            return
+        if memory.deadline_left is not None:
+            run.remember(node, deadline_left=None, deadline_at=now + left)
+        self._deadline = run.runtime.scheduler.later(left, self._miss_deadline, seconds)
+
+    def look_at_gate(self) -> None:
+        """Its gate has changed. The caller advances the run."""
+
+    def waiting(self) -> Sequence[Delivery]:
+        """Those that have not entered the node yet, the next one first."""
+        return ()
 
     def receive(
         self,
@@ -62,6 +91,19 @@ class Station(Place):
         run.open += len(deliveries)
         self.open += len(deliveries)
         return self.take(deliveries)
+
+    def receive_loose(
+        self,
+        edge: Edge,
+        values: Sequence[Any],
+        envelopes: Sequence[Envelope],
+        turns: Turns,
+        loose: Loose,
+    ) -> bool:
+        if self.ended:
+            strand_unhandled(self.run, self.node, values, envelopes, turns, loose)
+            return False
+        return self.receive(edge, seal_batch(self.run, loose, values, envelopes), envelopes, turns)
 
     def adopt(self, deliveries: list[Delivery], children: Mapping[str, RunRecord]) -> None:
         """Take deliveries back from a journal. *children* are the runs that they may wait for."""

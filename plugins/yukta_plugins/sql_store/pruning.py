@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-from yukta_plugins.sql_store.schema import State, chunks, outlines, runs
+from yukta_plugins.sql_store.schema import State, audit, chunks, outlines, runs
 
 _RUNS_A_STEP, _CHUNKS_A_STEP = 100, 1000
 
@@ -21,6 +21,7 @@ def prune_step(connection: sa.Connection, ended_before: float | None, keep: int 
     if removed.rowcount < _CHUNKS_A_STEP:
         graph = [runs.c[column.name] for column in outlines.primary_key]
         graphs = connection.execute(sa.select(*graph).where(runs.c.id.in_(ids)).distinct()).all()
+        connection.execute(audit.delete().where(audit.c.run_id.in_(ids)))
         connection.execute(runs.delete().where(runs.c.id.in_(ids)))
         for key in graphs:
             in_use = sa.exists().where(sa.tuple_(*graph) == tuple(key))

@@ -64,6 +64,15 @@ runs = sa.Table(
     ),
 )
 
+audit = sa.Table(
+    "audit",
+    metadata,
+    sa.Column("number", sa.BigInteger().with_variant(sa.Integer, "sqlite"), primary_key=True),
+    sa.Column("run_id", sa.Text, nullable=False),
+    sa.Column("data", sa.LargeBinary, nullable=False),
+    sa.Index("audit_by_run", "run_id", "number"),
+)
+
 # All feeds share one table, so that a step's commit touches a single page.
 chunks = sa.Table(
     "chunks",

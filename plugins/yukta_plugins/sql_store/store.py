@@ -14,7 +14,7 @@ from yukta import Status, Unavailable
 from yukta.journal import Chunk, Feed, Outline, RunQuery, RunRecord, RunRow
 from yukta_plugins.sql_store import writes
 from yukta_plugins.sql_store.pruning import prune_step
-from yukta_plugins.sql_store.schema import State, chunks, documents, outlines, runs
+from yukta_plugins.sql_store.schema import State, audit, chunks, documents, outlines, runs
 from yukta_plugins.sql_store.sqlite_file import SqliteFile
 from yukta_plugins.sql_store.writes import OutlineKey, Statement, Writes
 
@@ -59,6 +59,9 @@ class SqlRunFile:
         if not number and self._results is not None:
             small = not self._results and len(chunk.data) <= _KEPT_RESULT_BYTES
             self._results = (chunk,) if small else None
+
+    def update(self) -> None:
+        self._store.queue.runs[self.record.id] = self.record, State.OPEN
 
     def finish(self) -> None:
         self._over = True
@@ -179,6 +182,14 @@ class SqlStore:
         counting = sa.select(sa.func.count()).select_from(documents)
         [(count,)] = await self.select(counting.filter_by(kind=kind, session_id=session_id))
         return int(count)
+
+    def append_audit(self, execution_id: str, entry: bytes) -> None:
+        self.queue.documents.append((writes.ADD_AUDIT, [(execution_id, entry)]))
+
+    async def list_audit(self, execution_id: str | None, limit: int) -> Sequence[bytes]:
+        page = sa.select(audit.c.data).order_by(audit.c.number.desc()).limit(limit)
+        page = page if execution_id is None else page.filter_by(run_id=execution_id)
+        return [data for (data,) in await self.select(page)]
 
     def create_run(self, record: RunRecord) -> SqlRunFile:
         self.queue.runs[record.id] = record, State.OPEN

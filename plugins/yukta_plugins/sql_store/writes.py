@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from sqlalchemy.dialects.sqlite import dialect, insert
 
 from yukta.journal import Outline, RunRecord
-from yukta_plugins.sql_store.schema import State, chunks, documents, outlines, runs
+from yukta_plugins.sql_store.schema import State, audit, chunks, documents, outlines, runs
 
 Row = tuple[Any, ...]
 Statement = tuple[str, Sequence[Row]]
@@ -39,6 +39,7 @@ def _upsert(table: sa.Table, *changing: str) -> str:
 PUT_DOCUMENT = _upsert(documents, "data")
 DELETE_DOCUMENT = _sql(_delete(documents, "session_id", "kind", "key"))
 DELETE_DOCUMENTS = _sql(_delete(documents, "session_id"))
+ADD_AUDIT = _sql(audit.insert().values(run_id=sa.bindparam("run_id"), data=sa.bindparam("data")))
 _PUT_OUTLINE, _PUT_CHUNK = _upsert(outlines), _upsert(chunks)
 _PUT_RUN = _upsert(runs, "status", "state", "ended", "facts")
 _TRIM = _sql(_delete(chunks, "run_id", "feed").where(chunks.c.end <= sa.bindparam("up_to")))

@@ -54,6 +54,13 @@ def upgrade() -> None:
         sqlite_where=sa.text('"key" IS NOT NULL'),
     )
     op.create_table(
+        "audit",
+        sa.Column("number", sa.BigInteger().with_variant(sa.Integer, "sqlite"), primary_key=True),
+        _required("run_id", sa.Text),
+        _required("data", sa.LargeBinary),
+    )
+    op.create_index("audit_by_run", "audit", ["run_id", "number"])
+    op.create_table(
         "chunks",
         _required("run_id", sa.Text),
         _required("feed", sa.SmallInteger),

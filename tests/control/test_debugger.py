@@ -1,0 +1,214 @@
+import pytest
+import trio
+
+import yukta
+from tests.helpers import chain, node, open_approvals, start, statuses
+from tests.journal.cuts import QUICK
+
+pure = yukta.node(pure=True)
+
+
+@pure
+def items(count):
+    for number in range(count):
+        yield {"n": number}
+
+
+async def awaited(item):
+    return item["n"]
+
+
+KINDS = {"pure": pure(lambda item: item["n"]), "async": awaited}
+each_kind = pytest.mark.parametrize("work", KINDS.values(), ids=KINDS)
+
+
+def pipeline(work):
+    flow = yukta.Workflow("flow")
+    flow.input.then(items).then(pure(lambda item: item), id="before").then(work, id="work").output()
+    return flow
+
+
+async def paused(engine, flow, payload):
+    return await (await engine.define("test", flow)).start("flow", payload, paused=True)
+
+
+async def settled(run):
+    await trio.sleep(1)
+    return await run.results(partial=True)
+
+
+async def held(run, node_id):
+    message = (await run.progress()).nodes[node_id].held
+    return message and message.payload
+
+
+@each_kind
+async def test_one_step_passes_exactly_one_message(engine, autojump_clock, work):
+    run = await paused(engine, pipeline(work), 10)
+    await run.node("work").step()  # outside step mode it does nothing
+    await run.node("work").step_mode(True)
+    assert (await settled(run), await held(run, "input")) == ([], 10)
+    await run.resume()
+    assert (await settled(run), await held(run, "work")) == ([], {"n": 0})
+    await run.node("work").step()
+    assert (await settled(run), await held(run, "work")) == ([0], {"n": 1})
+    await run.node("work").step()
+    await run.node("work").step()
+    assert await settled(run) == [0, 1, 2]
+    assert (await run.progress()).control_state == "NODE_STEPPED"
+    await run.node("work").step_mode(False)
+    assert await run.results() == list(range(10))
+
+
+@each_kind
+async def test_a_breakpoint_stops_before_its_message_in_a_long_stream(engine, autojump_clock, work):
+    run = await paused(engine, pipeline(work), 10_000)
+    await run.node("work").breakpoint("payload.n", 5003)
+    await run.resume()
+    assert await settled(run) == list(range(5003))
+    progress = (await run.progress()).nodes["work"]
+    assert (progress.paused, progress.held.payload) == (True, {"n": 5003})
+    assert progress.waiting < 1600
+    await run.node("work").resume()
+    assert await run.results() == list(range(10_000))
+
+
+async def test_a_breakpoint_stays_armed_until_it_is_cleared(engine, autojump_clock):
+    run = await paused(engine, pipeline(pure(lambda item: item["n"] % 2 == 1)), 6)
+    terminal = run.node("output")
+    await terminal.breakpoint("payload", True)
+    with pytest.raises(yukta.Invalid, match=r"payload\.a\.b"):
+        await terminal.breakpoint("body.n", 1)
+    await run.resume()
+    assert len(await settled(run)) == 1
+    await terminal.resume()
+    await terminal.clear_breakpoint()
+    assert len(await settled(run)) == 3
+    await terminal.resume()
+    assert len(await run.results()) == 6
+
+
+async def test_a_gate_does_not_change_what_passes_between_pure_functions(engine, autojump_clock):
+    made, flow = object(), yukta.Workflow("flow")
+    flow.input.then(pure(lambda _: made)).then(pure(lambda it: it is made), id="work").output()
+    run = await paused(engine, flow, 1)
+    await run.node("work").pause()
+    await run.resume()
+    assert await settled(run) == []
+    await run.node("work").resume()
+    assert await run.results() == [True]
+
+
+async def test_a_collector_has_a_gate_too(engine, autojump_clock):
+    flow = yukta.Workflow("flow")
+    flow.input.then(items).batch(2).then(pure(len)).output()
+    run = await paused(engine, flow, 5)
+    await run.node("batch").step_mode(True)
+    await run.resume()
+    for expected in ([], [2], [2], [2, 2], [2, 2, 1]):
+        await run.node("batch").step()
+        assert await settled(run) == expected
+
+
+@each_kind
+async def test_skip_passes_input_through_untouched(engine, autojump_clock, work):
+    run = await paused(engine, pipeline(work), 3000)
+    await run.node("work").skip()
+    await run.node("work").breakpoint("payload.n", "2998")
+    with pytest.raises(yukta.Invalid, match="only a processor"):
+        await run.node("output").skip()
+    await run.resume()
+    await settled(run)
+    await run.node("work").skip(False)
+    await run.node("work").resume()
+    assert await run.results() == [*({"n": n} for n in range(2998)), 2998, 2999]
+
+
+async def slow(item):
+    await trio.sleep(10)
+    return item["n"]
+
+
+@pytest.mark.parametrize(("immediate", "expected"), [(False, [0, 1]), (True, [0])])
+async def test_stopping_a_node_gives_its_children_a_normal_end(
+    engine, autojump_clock, immediate, expected
+):
+    flow = yukta.Workflow("flow")
+    flow.input.then(items).then(slow).collect().output()
+    run = await start(engine, flow, 5)
+    await trio.sleep(15)
+    await run.node("slow").stop(immediate=immediate, reason="enough")
+    assert await run.result() == expected
+    assert (await statuses(run))["slow"] == "STOPPED"
+
+
+@pytest.mark.parametrize(
+    "limit",
+    [
+        {"timeoutSeconds": 8},
+        {"engine": {"elementTimeoutMs": 8000}},
+        {"engine": {"deadlineMs": 8000}},
+        {},
+    ],
+)
+@pytest.mark.parametrize("settings", [{"yukta.session.execution-timeout-seconds": 9}])
+async def test_pause_holds_every_clock(engine, autojump_clock, limit):
+    async def forever(_):
+        await trio.sleep_forever()
+
+    engine.register(yukta.node(type="FOREVER")(forever))
+    run = await start(engine, chain(node("work", "FOREVER", **limit)))
+    await trio.sleep(5)
+    await run.pause()
+    await trio.sleep(100)
+    assert (await run.progress()).status == "RUNNING"
+    await run.resume()
+    await run.wait()
+    assert trio.current_time() == pytest.approx(108 if limit else 109)
+
+
+async def test_a_paused_run_finishes_its_work_and_drain_lifts_the_pause(engine, autojump_clock):
+    flow = yukta.Workflow("flow")
+    flow.input.then(items).then(slow).output()
+    run = await start(engine, flow, 3)
+    await trio.sleep(1)
+    await run.pause()
+    await trio.sleep(100)
+    assert (await run.results(partial=True), await held(run, "output")) == ([], 0)
+    await run.stop()
+    with pytest.raises(yukta.Conflict, match="stopping"):
+        await run.pause()
+    assert (await run.wait(), await run.results(partial=True)) == ("STOPPED", [0, 1, 2])
+    with pytest.raises(yukta.Conflict, match="has ended"):
+        await run.resume()
+
+
+@each_kind
+async def test_gates_survive_a_restart(database, autojump_clock, work):
+    async with yukta.open_engine(database, settings=QUICK) as engine:
+        run = await paused(engine, pipeline(work), 6)
+        await run.node("work").breakpoint("payload.n", 2, by="ops")
+    for command, expected in [("run", [0, 1]), ("step", [0, 1, 2]), ("node", list(range(6)))]:
+        async with yukta.open_engine(database, settings=QUICK) as engine:
+            await engine.define("test", pipeline(work))
+            run = await engine.execution(run.id)
+            assert len(await settled(run)) < len(expected)
+            if command == "step":
+                assert await held(run, "work") == {"n": 2}
+                await run.node("work").step_mode(True)
+                await run.node("work").step()
+            else:
+                await (run if command == "run" else run.node("work")).resume()
+            assert await settled(run) == expected
+            oldest = (await engine.audit(run))[-1]
+    assert (oldest.command, oldest.node_id, oldest.actor) == ("SetBreakpointCommand", "work", "ops")
+
+
+async def test_an_answer_to_a_paused_node_waits_for_the_resume(engine, autojump_clock):
+    run = await start(engine, chain(node("ask", "WAIT_FOR_SIGNAL", signal="ok")))
+    [approval] = await open_approvals(engine)
+    await run.node("ask").pause()
+    await approval.answer("approve")
+    assert await settled(run) == []
+    await run.node("ask").resume()
+    assert await run.results() == [{}]

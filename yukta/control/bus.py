@@ -1,0 +1,166 @@
+"""The way of every command: in order for its run, reviewed, applied, audited, and stored."""
+
+import contextlib
+from collections.abc import AsyncIterator
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING
+
+import attrs
+import trio
+
+from yukta import events
+from yukta.commands import SCHEDULER, Action, Command
+from yukta.control import reruns, steering
+from yukta.errors import BadInput, Conflict, Invalid, NotFound, Unavailable, Vetoed, YuktaError
+from yukta.journal import RunFile
+from yukta.records import nearest
+from yukta.status import StopMode
+from yukta.values import decode, encode
+
+if TYPE_CHECKING:
+    from yukta.control.supervision import Supervision
+    from yukta.runtime.run import Run
+    from yukta.runtime.runtime import Runtime
+
+MAX_AUDIT_PAGE, _MAX_TEXT = 500, 1000
+_RERUNS = (Action.RESTART, Action.RESTART_FROM_NODE)
+
+
+def node_index(file: RunFile, node_id: str) -> int:
+    ids = [node.id for node in file.record.outline.nodes]
+    if node_id not in ids:
+        raise NotFound(f"Node not found: {node_id}{nearest(str(node_id), ids)}")
+    return ids.index(node_id)
+
+
+class Bus:
+    def __init__(self, runtime: "Runtime") -> None:
+        self._runtime = runtime
+        self.supervision: Supervision | None = None
+        self._turns: dict[str, trio.StrictFIFOLock] = {}
+        self._restarting: set[str] = set()
+
+    async def execute(self, command: Command, file: RunFile | None = None) -> "Run | None":
+        """Returns once the outcome is stored, with the new run if the command made one.
+
+        Raises `NotFound`, `Invalid`, `Conflict`, `Vetoed`, `OverLimit` or `Unavailable`.
+        """
+        runtime, id = self._runtime, command.execution_id
+        runtime.check_open()
+        command = self.checked(command)
+        if command.action is not Action.SET_LIMITS and (file is None or id in runtime.live):
+            file = await runtime.file_of(id)
+        session_id = file.record.outline.session_id if file else None
+        try:
+            async with self._turn(command):
+                if self.supervision and (
+                    reason := await self.supervision.review(command, session_id)
+                ):
+                    raise Vetoed(reason)
+                made = await self._apply(command, file)
+        except YuktaError as refusal:
+            self.audit(command, session_id, applied=False, reason=str(refusal))
+            with contextlib.suppress(Unavailable):
+                await runtime.committed(patient=False)
+            raise
+        self.audit(command, session_id, applied=True, reason=command.reason)
+        await runtime.committed()
+        stopped = runtime.live.get(id) if command.action is Action.STOP_WORKFLOW else None
+        if stopped and steering.stop_mode(command.mode) is not StopMode.DRAIN:
+            await stopped.wait_over()
+        return made
+
+    def checked(self, command: Command) -> Command:
+        """A copy that holds only JSON, so that the journal and the audit can keep it."""
+        seal = self._runtime.codec.seal
+        for name in ("execution_id", "node_id", "actor", "mode", "reason"):
+            text = getattr(command, name)
+            if text is not None and not (isinstance(text, str) and len(text) <= _MAX_TEXT):
+                raise Invalid(f"a command's {name} is text of at most {_MAX_TEXT} characters")
+        try:
+            fields = seal(attrs.asdict(command, recurse=False), "command")
+            return Command(**fields | {"action": Action(command.action)})
+        except (BadInput, ValueError) as error:
+            raise Invalid(str(error)) from None
+
+    @contextlib.asynccontextmanager
+    async def _turn(self, command: Command) -> AsyncIterator[None]:
+        id, is_rerun = command.execution_id, command.action in _RERUNS
+        if is_rerun and id in self._restarting:
+            raise Conflict(f"Execution {id} is already being restarted")
+        if is_rerun:
+            self._restarting.add(id)
+        lock = self._turns.setdefault(id, trio.StrictFIFOLock())
+        try:
+            try:
+                lock.acquire_nowait()
+            except trio.WouldBlock:
+                await lock.acquire()
+            try:
+                yield
+            finally:
+                lock.release()
+        finally:
+            if is_rerun:
+                self._restarting.remove(id)
+            if not lock.locked():
+                self._turns.pop(id, None)
+
+    async def _apply(self, command: Command, file: RunFile | None) -> "Run | None":
+        runtime, action = self._runtime, command.action
+        runtime.check_open()
+        if file is None:
+            runtime.admission.set_limits(command.arguments)
+            return None
+        index = None if command.node_id is None else node_index(file, command.node_id)
+        if action in _RERUNS:
+            return await reruns.rerun(runtime, command, index)
+        run = runtime.live.get(file.record.id)
+        if action is Action.STOP_WORKFLOW and (run is None or run.record.ended is not None):
+            steering.stop_mode(command.mode)
+            return None
+        if run is None or run.record.ended is not None:
+            raise Conflict(f"Execution {file.record.id} has ended {file.record.status}")
+        if run.held and action is not Action.STOP_WORKFLOW:
+            raise Unavailable(f"Execution {file.record.id} is held: {run.held}")
+        steering.apply(
+            run, command, None if index is None or run.held else run.plan.graph.nodes[index]
+        )
+        return None
+
+    def audit(
+        self, command: Command, session_id: str | None, *, applied: bool, reason: str | None
+    ) -> None:
+        runtime = self._runtime
+        if runtime.closed:
+            return
+        id = SCHEDULER if command.action is Action.SET_LIMITS else command.execution_id
+        name = command.name
+        if command.action is Action.SET_LIMITS:
+            name = f"SetLimits({', '.join(f'{k}={v}' for k, v in command.arguments.items())})"
+        entry = {"execution_id": id, "command": name[:_MAX_TEXT], "node_id": command.node_id}
+        reason = reason and runtime.secrets.mask.text(reason).encode(errors="replace").decode()
+        now = runtime.clock.now()
+        data = encode(
+            entry
+            | {"time": now, "actor": command.actor, "applied": applied, "reason": reason}
+            | {"session_id": session_id}
+        )
+        runtime.store.append_audit(id, data)
+        if runtime.committer is not None:
+            runtime.committer.request()
+        if events.ControlOutcome in runtime.events.wanted:
+            runtime.events.publish(_outcome(data))
+
+    async def read_audit(self, execution_id: str | None, limit: int) -> list[events.ControlOutcome]:
+        if not 0 < limit <= MAX_AUDIT_PAGE:
+            raise Invalid(f"limit must be from 1 to {MAX_AUDIT_PAGE}")
+        await self._runtime.committed(patient=False)
+        return [
+            _outcome(data) for data in await self._runtime.store.list_audit(execution_id, limit)
+        ]
+
+
+def _outcome(data: bytes) -> events.ControlOutcome:
+    fields = decode(data)
+    return events.ControlOutcome(**fields | {"time": datetime.fromtimestamp(fields["time"], UTC)})

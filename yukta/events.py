@@ -1,0 +1,138 @@
+"""The events of `Engine.events()`.
+
+Payloads in an event are shared with the engine and with other subscribers: never change them.
+"""
+
+from datetime import datetime
+from typing import Literal
+
+import attrs
+
+from yukta.status import Status
+from yukta.values import Json
+
+
+@attrs.frozen(kw_only=True)
+class Event:
+    time: datetime
+
+
+@attrs.frozen(kw_only=True)
+class NodeTypeChanged(Event):
+    type: str
+    change: Literal["registered", "updated", "unregistered"]
+
+
+@attrs.frozen(kw_only=True)
+class ControlOutcome(Event):
+    """A command was applied or refused. These are also the entries of the audit.
+
+    `execution_id` is `scheduler` for a change of limits.
+    """
+
+    execution_id: str
+    command: str
+    node_id: str | None = None
+    actor: str | None = None
+    applied: bool
+    reason: str | None = None
+    session_id: str | None = None
+
+
+@attrs.frozen(kw_only=True)
+class RunEvent(Event):
+    execution_id: str
+    session_id: str
+    workflow_id: str
+
+
+@attrs.frozen(kw_only=True)
+class WorkflowStatusChanged(RunEvent):
+    """`payload` is the start payload."""
+
+    status: Status
+    payload: Json = None
+    error: str | None = None
+
+
+@attrs.frozen(kw_only=True)
+class RunOver(RunEvent):
+    """A run's last event: its nodes have cleaned up, its work is undone, and it is stored."""
+
+    status: Status
+
+
+@attrs.frozen(kw_only=True)
+class NodeEvent(RunEvent):
+    node_id: str
+    module: str
+    """The node's type."""
+
+
+@attrs.frozen(kw_only=True)
+class NodeStatusChanged(NodeEvent):
+    status: Status
+    metadata: dict[str, Json]
+
+
+@attrs.frozen(kw_only=True)
+class LogLine(NodeEvent):
+    line: str
+    level: str
+    stream: str
+
+
+@attrs.frozen(kw_only=True)
+class ApprovalOpened(NodeEvent):
+    approval_id: str
+    name: str
+
+
+@attrs.frozen(kw_only=True)
+class BreakpointHit(NodeEvent):
+    payload: Json
+
+
+@attrs.frozen(kw_only=True)
+class MessageEvent(NodeEvent):
+    """About one message at one node. These slow runs down, so only asking by type gets them."""
+
+    token: str
+    """The same for all events of this message at this node."""
+
+
+@attrs.frozen(kw_only=True)
+class WorkStarted(MessageEvent):
+    attempt: int
+    payload: Json
+
+
+@attrs.frozen(kw_only=True)
+class WorkSucceeded(MessageEvent):
+    outputs: list[Json]
+    """At a terminal, the result. Empty for a generator, whose items have left already."""
+
+
+@attrs.frozen(kw_only=True)
+class WorkFailed(MessageEvent):
+    attempt: int
+    error: str
+    retry_at: datetime | None
+    """When the next attempt is due, if there is to be one."""
+
+
+@attrs.frozen(kw_only=True)
+class UndoStarted(MessageEvent):
+    attempt: int
+
+
+@attrs.frozen(kw_only=True)
+class UndoSucceeded(MessageEvent):
+    pass
+
+
+@attrs.frozen(kw_only=True)
+class UndoFailed(MessageEvent):
+    attempt: int
+    error: str
+    retry_at: datetime | None
