@@ -70,6 +70,10 @@ class Execution:
         runtime = self._runtime
         await runtime.scheduler.breathe()
         if (run := runtime.live.get(self.id)) is None:
+            self._check_ended()
+            if runtime.store.durable and not runtime.closed:  # a rerun may have been noted since
+                stored = await runtime.store.find_run(self.id)
+                return progress_of((stored or self._file).record, None)
             return progress_of(self._file.record, None)
         progress = progress_of(run.record, run)
         try:
@@ -99,7 +103,7 @@ class Execution:
         terminal = None if node is None else self._terminal(node)
         if partial:
             await trio.lowlevel.checkpoint()
-        elif await self.wait() is not Status.SUCCESS:
+        elif await self.wait() != "SUCCESS":
             self._raise_unless_succeeded()
         return await read_results(self._runtime, self._file, terminal, type)
 
@@ -181,7 +185,7 @@ class Execution:
         return index
 
     def _check_ended(self) -> None:
-        if self._file.record.ended is None:
+        if self._file.record.ended is None or self._file.record.id in self._runtime.left:
             raise Unavailable(f"the engine closed while execution {self.id} was unfinished")
 
     def _raise_unless_succeeded(self) -> None:

@@ -79,7 +79,9 @@ def default_of(field: "attrs.Attribute[Any]") -> Any:
 
 
 def _problems(error: BaseException, path: str) -> Iterator[Problem]:
-    if isinstance(error, Invalid):
+    if isinstance(error, UnicodeEncodeError):
+        yield Problem("is not valid Unicode text", path)
+    elif isinstance(error, Invalid):
         for problem in error.problems:
             yield attrs.evolve(problem, field=".".join(filter(None, (path, problem.field))))
     elif isinstance(error, cattrs.IterableValidationError):

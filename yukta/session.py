@@ -211,12 +211,16 @@ class Session:
         for name, value, kind in (("missed", missed, Missed), ("overlap", overlap, Overlap)):
             if value not in get_args(kind):
                 raise Invalid(f"{name} is one of {', '.join(get_args(kind))}; got {value!r}")
+        id, zone = workflow_id if id is None else id, getattr(zone, "key", zone)
+        for name, text in (("id", id), ("zone", zone), ("cron", "*" if cron is None else cron)):
+            if not (isinstance(text, str) and text.strip() and text.isprintable()):
+                raise Invalid(f"a schedule's {name} is printable text; got {text!r:.80}")
         sealed = {} if payload is None else sealed_argument(runtime, payload, "payload")
         stored = Stored(workflow_id, cron, seconds, zone, missed, overlap, sealed)
         try:
-            schedule = runtime.schedules.put(self.id, id or workflow_id, stored)
+            schedule = runtime.schedules.put(self.id, id, stored)
         except ValueError as error:
-            raise Invalid(f"cannot schedule {cron!r}: {error}") from None
+            raise Invalid(f"cannot schedule {id!r}: {error}") from None
         await runtime.committed()
         return schedule
 

@@ -57,6 +57,10 @@ def measure_peer(workload, peer, _round):
     return measure(peers_python(), PEERS / "peers.py", workload, peer)["value"]
 
 
+def shown(value):
+    return f"{value:>12,.{0 if value > 100 else 2}f}"
+
+
 def compare(name, peers, rounds):
     """Print one workload's figures, and return how many targets it missed."""
     ours, theirs = [], {peer: [] for peer in peers}
@@ -65,7 +69,7 @@ def compare(name, peers, rounds):
         for peer, values in theirs.items():
             values.append(measure_peer(name.partition(",")[0], peer, round))
     value, missed = statistics.median(row["value"] for row in ours), 0
-    print(f"{name:<34}{value:>12,.{0 if value > 100 else 2}f} {ours[0]['unit']}", flush=True)
+    print(f"{name:<34}{shown(value)} {ours[0]['unit']}", flush=True)
     if name in CEILINGS:
         missed += value >= CEILINGS[name]
         print(f"    target under {CEILINGS[name]}: {'MISSED' if missed else 'met'}")
@@ -73,10 +77,7 @@ def compare(name, peers, rounds):
         other = statistics.median(theirs[peer])
         met = target is None or value / other >= target
         verdict = "" if target is None else f"   target {target}x: {'met' if met else 'MISSED'}"
-        print(
-            f"    {peer:<30}{other:>12,.{0 if other > 100 else 1}f}   {value / other:.2f}x{verdict}",
-            flush=True,
-        )
+        print(f"    {peer:<30}{shown(other)}   {value / other:.2f}x{verdict}", flush=True)
         missed += not met
     return missed
 

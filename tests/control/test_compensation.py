@@ -6,6 +6,7 @@ import trio
 import yukta
 from tests.helpers import chain, node, open_approvals, problems, results, start
 from tests.journal.cuts import QUICK, Cuts
+from yukta_plugins.waiting import SubWorkflow
 
 
 class Saga:
@@ -94,7 +95,9 @@ async def test_a_late_success_of_a_thread_is_waited_for_and_undone(engine):
 
     flow = yukta.Workflow("flow")
     flow.input.then(slow).output()
-    assert await (await start(engine, flow, 1)).wait() == "FAILURE"
+    run = await start(engine, flow, 1)
+    assert await run.wait() == "FAILURE"
+    assert (await run.progress()).nodes["slow"].metadata["undone"] == 1
     assert undone == [{"input": 1, "output": "booked"}]
 
 
@@ -126,3 +129,63 @@ async def test_undoing_goes_on_wherever_a_crash_falls(database, autojump_clock):
             with trio.fail_after(1000):
                 assert await (await engine.execution(run.id)).wait() == "FAILURE"
         assert before + list(zip(saga.events, saga.keys, strict=True)) == whole
+
+
+async def test_a_restart_from_a_node_neither_builds_on_undone_work_nor_forgets_to_undo(engine):
+    saga, flow = Saga(), yukta.Workflow("flow")
+    flow.input.then(saga.step("reserve")).approval("ok").output()
+    first = await start(engine, flow, "a")
+    await open_approvals(engine)
+    second = await first.restart("ok")
+    await (await open_approvals(engine))[0].answer("reject")
+    await second.wait()
+    assert saga.events == ["reserve a", "undo reserve a A"]
+    with pytest.raises(yukta.Conflict, match="'work' was undone"):
+        await second.restart("ok")
+
+
+def nested(saga):
+    flow, child = yukta.Workflow("flow"), yukta.Workflow("child")
+    child.input.then(lambda payload: payload["input"]).then(saga.step("reserve")).output()
+    flow.input.then(SubWorkflow(workflow_id="child")).then(saga.ship).output()
+    return flow, child
+
+
+async def test_a_child_that_succeeded_is_undone_with_its_parent(engine):
+    saga = Saga()
+    run = await (await engine.define("test", *nested(saga))).start("flow", "a")
+    await run.wait()
+    assert saga.events == ["reserve a", "undo reserve a A"]
+    saga.ships = True
+    assert await (await run.node("ship").retry()).wait() == "SUCCESS"
+    assert saga.events[2:] == ["reserve a"]
+
+
+async def test_a_childs_undoing_goes_on_wherever_a_crash_falls(database, autojump_clock):
+    saga = Saga()
+    flows = nested(saga)
+    flows[1].functions["lambda"] = yukta.node(pure=True)(flows[1].functions["lambda"])
+    cuts = Cuts(lambda: list(saga.events))
+    async with yukta.open_engine(database, settings=QUICK, plugins=[cuts]) as engine:
+        run = await (await engine.define("test", *flows)).start("flow", "a")
+        await run.wait()
+    for path, before in cuts.made[1:]:
+        saga.events = []
+        async with yukta.open_engine(path, settings=QUICK) as engine:
+            await engine.define("test", *flows)
+            with trio.fail_after(1000):
+                await (await engine.execution(run.id)).wait()
+        assert before + saga.events == ["reserve a", "undo reserve a A"]
+
+
+async def test_an_unfinished_undo_is_no_end_and_can_be_given_up(database, autojump_clock):
+    saga = Saga(undo_failures=1, attempts=2, backoff=600)
+    async with yukta.open_engine(database, settings=QUICK) as engine:
+        run = await start(engine, saga.flow, ["a"])
+        await trio.sleep(1)
+    with pytest.raises(yukta.Unavailable):
+        await run.wait()
+    async with yukta.open_engine(database, settings=QUICK) as engine:
+        run = await engine.execution(run.id)
+        await run.stop("KILL")
+        assert await run.wait() == "FAILURE"

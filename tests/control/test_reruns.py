@@ -183,3 +183,20 @@ async def test_a_retry_works_after_the_process_has_restarted_with_mended_code(da
         world.mend()
         assert await (await new.restart("store")).results() == list(range(5))
         assert world.called("fetch") == []
+
+
+async def test_a_retry_goes_on_inside_a_child_that_failed(engine):
+    world = World(("mail", 3))
+    flow, child = yukta.Workflow("flow"), yukta.Workflow("child")
+    child.input.then(len).then(world.step("pay")).then(world.step("mail")).output()
+    flow.input.then(SubWorkflow(workflow_id="child"), id="sub").output()
+    shop = await engine.define("test", flow, child)
+    old = await shop.start("flow", 1)
+    await old.wait()
+    world.mend()
+    failed_child = await engine.execution((await shop.history("child"))[0].execution_id)
+    with pytest.raises(yukta.Conflict, match=f"its parent {old.id}"):
+        await failed_child.node("mail").retry()
+    new = await old.node("sub").retry()
+    assert ((await new.result())["results"], world.calls) == ([3], [("mail", 3)])
+    assert (await old.progress()).continued_as == new.id

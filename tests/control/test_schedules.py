@@ -115,6 +115,9 @@ async def test_schedules_are_updated_by_id_listed_and_removed(engine, autojump_c
     [
         {},
         {"every": 0},
+        {"every": 1, "zone": None},
+        {"every": 1, "zone": "Mars"},
+        {"every": 1, "id": "\udc80"},
         {"cron": "soon"},
         {"cron": "0 0 30 2 *"},
         {"cron": "* * * * *", "zone": "Mars"},

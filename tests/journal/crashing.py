@@ -87,6 +87,16 @@ async def poison(folder):
         (folder / "results").write_text(" ".join([await run.wait() for run in runs]))
 
 
+async def deadly_undo(folder):
+    work = yukta.node(undo=lambda _: os.kill(os.getpid(), signal.SIGKILL))(str)
+    flow = yukta.Workflow("flow")
+    flow.input.then(work).then(int).output()
+    async with yukta.open_engine(folder / "yukta.db") as engine:
+        run = await (await engine.define("test", flow)).start("flow", key="one")
+        await run.wait()
+        (folder / "results").write_text(repr((await run.progress()).nodes["str"].metadata))
+
+
 async def terminated(folder):
     """Its first attempt fails, and its second meets SIGTERM once."""
 

@@ -67,6 +67,13 @@ def test_a_run_that_keeps_killing_its_process_is_aborted_and_spares_the_others(f
     assert (folder / "results").read_text() == "SUCCESS ABORTED"
 
 
+def test_an_undo_that_keeps_killing_its_process_is_given_up(folder):
+    assert [exit_code(crashing.deadly_undo, folder) for _ in range(6)] == [-signal.SIGKILL] * 5 + [
+        0
+    ]
+    assert "undoFailed" in (folder / "results").read_text()
+
+
 def test_sigterm_loses_nothing_and_uses_up_no_retry(folder):
     assert [exit_code(crashing.terminated, folder) for _ in range(2)] == [-signal.SIGTERM, 0]
     assert [attempt for _, _, attempt, _ in effects(folder)] == ["1", "2", "2"]

@@ -115,3 +115,13 @@ async def test_a_count_cap_applies_only_when_set(database, autojump_clock, setti
         ids = [(await start(engine, chain())).id for _ in range(5)]
         await trio.sleep(5 if kept == 2 else 99 * 86400)
         assert [run.execution_id for run in await engine.executions()] == ids[::-1][:kept]
+
+
+async def test_a_changed_digit_is_found_before_anything_is_written(database):
+    async with yukta.open_engine(database) as engine:
+        await start(engine, chain(node("ask", "WAIT_FOR_SIGNAL", signal="ok")), {"amount": 987650})
+    database.write_bytes(damaged := database.read_bytes().replace(b"987650", b"187650"))
+    with pytest.raises(yukta.Invalid, match="is damaged"):
+        async with yukta.open_engine(database):
+            pass
+    assert database.read_bytes() == damaged

@@ -46,7 +46,7 @@ class Admission:
         self._runtime, settings = runtime, runtime.settings
         self._caps: dict[str, int] = {name: getattr(settings, name) for name in _CAPS}
         self.limited = any(self._caps.values())  # without a cap, slots are not even counted
-        self._slots: set[Run] = set()
+        self.slots: set[Run] = set()
         self._running = Counter[Workflow | str]()
         self._queued: dict[Run, Timer | None] = {}
         self._queued_of = Counter[Workflow]()
@@ -85,7 +85,7 @@ class Admission:
         self._admit()
 
     def _fits(self, workflow: Workflow) -> bool:
-        used = len(self._slots), self._running[workflow], self._running[workflow[0]]
+        used = len(self.slots), self._running[workflow], self._running[workflow[0]]
         return all(not cap or n < cap for n, cap in zip(used, self._caps.values(), strict=True))
 
     def status_for(self, outline: Outline, must_take: bool = False) -> Status:
@@ -134,8 +134,8 @@ class Admission:
         self._line_up(run, keep_place=False)
 
     def _occupy(self, run: "Run") -> None:
-        if run not in self._slots:
-            self._slots.add(run)
+        if run not in self.slots:
+            self.slots.add(run)
             self._running.update((workflow := _workflow(run), workflow[0]))
 
     def leave_queue(self, run: "Run") -> None:
@@ -147,8 +147,8 @@ class Admission:
                 del self._queued_of[workflow], self._heaps[workflow]
 
     def leave(self, run: "Run") -> None:
-        if run in self._slots:
-            self._slots.remove(run)
+        if run in self.slots:
+            self.slots.remove(run)
             self._running.subtract((workflow := _workflow(run), workflow[0]))
             self._admit_soon()
 

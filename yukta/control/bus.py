@@ -117,7 +117,9 @@ class Bus:
             return await reruns.rerun(runtime, command, index)
         run = runtime.live.get(file.record.id)
         if action is Action.STOP_WORKFLOW and (run is None or run.record.ended is not None):
-            steering.stop_mode(command.mode)
+            mode = steering.stop_mode(command.mode)
+            if run and run.held:
+                run.stop(mode)  # which gives up an undo that lacks its code
             return None
         if run is None or run.record.ended is not None:
             raise Conflict(f"Execution {file.record.id} has ended {file.record.status}")

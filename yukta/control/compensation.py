@@ -1,5 +1,6 @@
 """Undoing a failed run's work: one message at a time, the newest first, across all nodes."""
 
+import logging
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
@@ -8,9 +9,9 @@ import trio
 from msgspec.structs import replace
 
 from yukta import events
-from yukta.errors import NodeError
+from yukta.errors import NodeError, NotFound, Unavailable
 from yukta.journal import Chunk, Feed
-from yukta.journal.records import Undoing
+from yukta.journal.records import FATAL_DEATHS, Undoing
 from yukta.messages import Envelope, Message, Turns
 from yukta.runtime.context import Context, Place
 from yukta.runtime.failures import error_text
@@ -33,11 +34,14 @@ class Done(msgspec.Struct, array_like=True):
     turns: Turns
 
 
+_decode_work = msgspec.json.Decoder(Done | str).decode  # text is the id of a child run
+
+
 class _UndoContext(Context):
-    __slots__ = ("number", "scope")
+    __slots__ = ("deadline", "number")
 
     number: int
-    scope: trio.CancelScope
+    deadline: float
 
     @property
     def attempt(self) -> int:
@@ -45,7 +49,7 @@ class _UndoContext(Context):
 
     @property
     def cancelled(self) -> bool:
-        return self.scope.cancel_called
+        return self._place.run.runtime.scheduler.monotonic() >= self.deadline
 
     async def _in_thread(self, function: Callable[[], None]) -> None:
         # The next undo must not overlap this one, so an overrun is waited for.
@@ -53,15 +57,41 @@ class _UndoContext(Context):
 
 
 def note_done(run: "Run", node: "GraphNode", delivery: "Delivery", output: Json) -> None:
-    record = run.record
-    data = encode(Done(delivery.payload, output, delivery.envelope, delivery.turns))
-    run.file.append(Feed.UNDO, Chunk(record.undo_count, 1, node.index, 0, data))
-    record.undo_count += 1
+    _append(run, node.index, Done(delivery.payload, output, delivery.envelope, delivery.turns))
+
+
+def note_child_done(child: "Run") -> None:
+    """A child's work is its parent's to undo, unless the calling node has an undo of its own."""
+    parent, index = child.parent, child.record.parent_node
+    if parent and index is not None and parent.plan.graph.nodes[index].undo is None:
+        _append(parent, index, child.record.id)
+
+
+def _append(run: "Run", index: int, work: Done | str) -> None:
+    run.file.append(Feed.UNDO, Chunk(run.record.undo_count, 1, index, 0, encode(work)))
+    run.record.undo_count += 1
     run.touch()
+
+
+def give_up(run: "Run") -> None:
+    """End the undoing of a held run, whose code is missing. What is left counts as failed."""
+    at = run.record.undoing or Undoing()
+    left = run.record.undo_count - at.done
+    run.record.undoing = Undoing(at.done + left, at.failed + left)
+    run.unwinding += 1
+    run.unwound()
 
 
 async def compensate(run: "Run") -> None:
     """The caller has counted this as work, and as unwinding."""
+    try:
+        await _undo_all(run)
+    except Unavailable:  # the engine has closed, or its store cannot be read
+        logging.getLogger("yukta").warning("Run %s goes on undoing at the next open", run.record.id)
+    run.work(-1)
+
+
+async def _undo_all(run: "Run") -> None:
     record, runtime = run.record, run.runtime
     while (at := record.undoing) and at.done < record.undo_count:
         if runtime.closing and runtime.store.durable:
@@ -75,17 +105,48 @@ async def compensate(run: "Run") -> None:
             record.undoing = replace(at, not_before=0)
             continue
         await runtime.committed()
-        await runtime.scheduler.breathe()
         [chunk] = await run.file.read(Feed.UNDO, record.undo_count - at.done - 1, 1)
-        record.undoing = await _attempt(run, chunk, at)
+        node, work = run.plan.graph.nodes[chunk.node], _decode_work(chunk.data)
+        if isinstance(work, str):
+            record.undoing = _next(run, node, at, await _undo_child(run, node, work))
+        elif at.deaths >= FATAL_DEATHS:
+            run.log(node, f"An undo is given up: the process died {at.deaths} times in it", "ERROR")
+            record.undoing = _next(run, node, at, False)
+        else:
+            # Stored as a death in advance, and taken back if the attempt comes to an end.
+            record.undoing = replace(at, deaths=at.deaths + 1)
+            run.touch()
+            await runtime.committed()
+            await runtime.scheduler.breathe()
+            record.undoing = await _attempt(run, node, work, at)
+        if runtime.closed:
+            break
         run.touch()
     else:
         run.unwound()
-    run.work(-1)
 
 
-async def _attempt(run: "Run", chunk: Chunk, at: Undoing) -> Undoing:
-    node, done = run.plan.graph.nodes[chunk.node], msgspec.json.decode(chunk.data, type=Done)
+def _next(run: "Run", node: "GraphNode", at: Undoing, succeeded: bool) -> Undoing:
+    run.tally(node, "undone" if succeeded else "undoFailed")
+    return Undoing(at.done + 1, at.failed + (not succeeded))
+
+
+async def _undo_child(run: "Run", node: "GraphNode", child_id: str) -> bool:
+    runtime = run.runtime
+    try:
+        file = await runtime.file_of(child_id)
+        if (child := runtime.live.get(child_id)) is not None:
+            await child.wait_over()
+        if file.record.undoing is None:
+            plan = runtime.library.plan_like(file.record.outline)
+            await (await runtime.reopen_to_undo(plan, file)).wait_over()
+    except (NotFound, Unavailable) as error:
+        run.log(node, f"The child run {child_id} could not be undone: {error}", "ERROR")
+        return False
+    return file.record.undoing is not None and not file.record.undoing.failed
+
+
+async def _attempt(run: "Run", node: "GraphNode", done: Done, at: Undoing) -> Undoing:
     assert node.undo is not None
     place = Place(run, node)
     ctx = _UndoContext(place)
@@ -98,7 +159,8 @@ async def _attempt(run: "Run", chunk: Chunk, at: Undoing) -> Undoing:
     about = run, node, (done.envelope, done.turns)
     report(events.UndoStarted, *about, attempt=at.attempt)
     try:
-        with trio.move_on_after(limit or float("inf")) as ctx.scope:
+        ctx.deadline = run.runtime.scheduler.monotonic() + (limit or float("inf"))
+        with trio.move_on_at(ctx.deadline):
             _, wait = await ctx.call(node.undo, message, round=_UNDO_ROUND)
             if wait is not None:
                 raise NodeError("an undo cannot wait for a delay, a signal or another workflow")
@@ -121,5 +183,4 @@ async def _attempt(run: "Run", chunk: Chunk, at: Undoing) -> Undoing:
             ctx._data.close(keep=succeeded)
     if succeeded:
         report(events.UndoSucceeded, *about)
-    run.tally(node, "undone" if succeeded else "undoFailed")
-    return Undoing(at.done + 1, at.failed + (not succeeded))
+    return _next(run, node, at, succeeded)

@@ -17,7 +17,7 @@ from yukta.journal import Chunk, Feed, NodeEnd, NodeMemory, RunFile, RunRecord
 from yukta.journal.entries import replay
 from yukta.journal.records import INCOMPLETE
 from yukta.journal.recovery import resume
-from yukta.runtime.deliveries import NOT_BEGUN, Delivery
+from yukta.runtime.deliveries import NOT_BEGUN, Delivery, Parked
 from yukta.runtime.flow import deliver, send, send_outputs
 from yukta.runtime.outputs import Minted
 from yukta.runtime.outputs_kept import Sent, decode_sent
@@ -64,20 +64,33 @@ async def rerun(runtime: "Runtime", command: Command, index: int | None) -> Run:
     if runtime.admission.limited and record.id not in runtime.live:  # or it leaves its own place
         runtime.admission.status_for(plan.outline)
     await _end(runtime, record.id)
-    wanted = list(Feed) if continues else [Feed.OUTPUTS] if fresh else []
+    wanted = list(Feed) if continues else [Feed.OUTPUTS, Feed.UNDO] if fresh else []
     past = await _read(runtime, file, plan, wanted)
     runtime.check_starting()
     if continues:
-        return _continue(runtime, past, node)
-    if fresh:
-        return _restart_from(runtime, past, fresh)
-    return runtime.start(plan, record.payload, **_inherited(record))
+        run = _continue(runtime, past, node)
+    elif fresh:
+        run = _restart_from(runtime, past, fresh)
+    else:
+        run = runtime.start(plan, record.payload, **_inherited(record))
+    if record.scheduled_at is not None:
+        runtime.schedules.follow(record.id, run.record.id)
+    return run
 
 
 def _restart_from(runtime: "Runtime", past: _Past, fresh: set[GraphNode]) -> Run:
     old, plan = past.record, past.plan
     _replay_sources(old, plan, fresh)  # its last output may have passed the cap
+    kept_work = [c for c in past.feeds[Feed.UNDO] if plan.graph.nodes[c.node] not in fresh]
+    for node in {plan.graph.nodes[chunk.node] for chunk in kept_work if old.undoing}:
+        if not fresh.isdisjoint(_with_descendants([node])):
+            raise Conflict(f"the work of node {node.id!r} was undone; restart from there, or retry")
     run = runtime.create(plan, old.payload, **_inherited(old))
+    # The work that it builds on is now its own to undo, unless that was part of a success.
+    if kept_work and not (old.undoing or old.continued_as or old.status is Status.SUCCESS):
+        _carry_undo(run, kept_work)
+        old.continued_as = run.record.id
+        past.file.finish()
     replayed = _replay(run, past, fresh)
     for node in plan.graph.nodes:
         if node not in fresh:
@@ -111,20 +124,27 @@ async def _read(runtime: "Runtime", file: RunFile, plan: Plan, wanted: Sequence[
             chunks += page
     past = _Past(file, plan, feeds, replay(file.record, feeds[Feed.JOURNAL])[0], {}, {})
     for _, delivery in past.deliveries:
-        if (parked := delivery.progress.parked) and parked.child_id:
-            child = await runtime.store.find_run(parked.child_id)
-            if child and child.record.status is Status.SUCCESS:
-                past.ended_children[parked.child_id] = child.record
-            elif child and _is_continuable(child.record):
+        if (child_id := _child_of(delivery)) and (child := await runtime.store.find_run(child_id)):
+            if child.record.status is Status.SUCCESS and child.record.undoing is None:
+                past.ended_children[child_id] = child.record
+            elif _is_continuable(child.record):
                 child_plan = runtime.library.plan_like(child.record.outline)
-                past.children[parked.child_id] = await _read(runtime, child, child_plan, wanted)
+                past.children[child_id] = await _read(runtime, child, child_plan, wanted)
     return past
 
 
+def _child_of(delivery: Delivery) -> str | None:
+    """The child that it waits for, or whose end it was dealing with."""
+    parked, wake = delivery.progress.parked, delivery.progress.wake
+    if parked is not None:
+        return parked.child_id
+    return wake.child.execution_id if wake and wake.child and not delivery.progress.done else None
+
+
 def _is_continuable(record: RunRecord) -> bool:
-    cut_short = record.status in (Status.ABORTED, Status.CANCELLED)
-    undone = record.undoing is not None and record.undo_count > 0
-    return cut_short and not (undone or record.lost_work or record.continued_as)
+    cut_short = record.status not in (Status.SUCCESS, Status.STOPPED)
+    spoilt = record.lost_work or (record.undoing is not None and record.undoing.failed)
+    return cut_short and not (spoilt or record.continued_as)
 
 
 def _check_continuable(record: RunRecord, failed: GraphNode | None) -> None:
@@ -132,6 +152,10 @@ def _check_continuable(record: RunRecord, failed: GraphNode | None) -> None:
         raise Conflict(f"Execution {record.id} is {record.status}, not ABORTED")
     if failed and getattr(record.ends.get(failed.index), "status", None) not in _OWN_FAILURES:
         raise Invalid(f"Node {failed.id!r} did not end FAILURE or TIMED_OUT, so it has no retry")
+    if record.parent_id is not None:
+        raise Conflict(
+            f"Execution {record.id} is a child; go on from its parent {record.parent_id}"
+        )
     if record.continued_as is not None:
         raise Conflict(f"Execution {record.id} already goes on as {record.continued_as}")
     if record.lost_work:
@@ -242,7 +266,9 @@ def _continue(
         fresh |= _with_descendants(late)
     epochs = dict(old.epochs or {})
     epochs |= {node.index: epochs.get(node.index, 0) + 1 for node in undone}
-    run = runtime.create(plan, old.payload, parent, epochs=epochs, **_inherited(old))
+    run = runtime.create(
+        plan, old.payload, parent, epochs=epochs, parent_node=old.parent_node, **_inherited(old)
+    )
     record = run.record
     record.seed, record.last_delivery, record.replayed = old.seed, old.last_delivery, old.replayed
     _replay(run, past, fresh)
@@ -290,15 +316,19 @@ def _carry_nodes(
             record.tallies[index] = old.tallies[index]
         if nodes[index] not in reopened:
             record.ends[index] = old.ends[index]
-    results, undo = past.feeds[Feed.RESULTS], [] if old.undoing else past.feeds[Feed.UNDO]
+    results = past.feeds[Feed.RESULTS]
     record.result_count += results[0].position if results else 0  # a cut stays visible
     for chunk in results:
         if nodes[chunk.node] not in fresh:
             run.file.append(Feed.RESULTS, replace(chunk, position=record.result_count))
             record.result_count += chunk.count
-    for chunk in undo:
-        run.file.append(Feed.UNDO, replace(chunk, position=record.undo_count))
-        record.undo_count += 1
+    _carry_undo(run, [] if old.undoing else past.feeds[Feed.UNDO])
+
+
+def _carry_undo(run: Run, work: Sequence[Chunk]) -> None:
+    for chunk in work:
+        run.file.append(Feed.UNDO, replace(chunk, position=run.record.undo_count))
+        run.record.undo_count += 1
 
 
 def _renew(run: Run, past: _Past, delivery: Delivery, ask_again: bool) -> None:
@@ -308,7 +338,9 @@ def _renew(run: Run, past: _Past, delivery: Delivery, ask_again: bool) -> None:
         delivery.progress = progress if progress.lost else NOT_BEGUN
         return
     progress.attempt, progress.deaths, progress.running = 1, 0, False
-    parked = progress.parked
+    parked, child_id = progress.parked, _child_of(delivery)
+    if parked is None and progress.wake and child_id in past.children:  # its child had failed
+        parked = Parked(run.record.started, memo=progress.wake.memo, child_id=child_id)
     if parked is None or parked.backoff:
         progress.parked, progress.wake = None, None if ask_again else progress.wake
         return

@@ -189,6 +189,7 @@ class Schedules:
 
     def put(self, session_id: str, id: str, stored: Stored) -> Schedule:
         """Raises `ValueError` for a bad cron or zone. The same timing keeps its position."""
+        Cron("* * * * *", stored.zone)
         ticker = _Ticker(self._runtime, session_id, id, stored)
         if (old := self._tickers.get((session_id, id))) is not None:
             before = old.stored
@@ -206,6 +207,13 @@ class Schedules:
         ticker.save()
         ticker.look()
         return ticker.shown()
+
+    def follow(self, old_id: str, new_id: str) -> None:
+        """A rerun takes the old run's place, so that ticks do not overlap it either."""
+        for ticker in self._tickers.values():
+            if ticker.stored.last_run == old_id:
+                ticker.stored.last_run = new_id
+                ticker.save()
 
     def remove(self, session_id: str, id: str) -> None:
         if (ticker := self._tickers.pop((session_id, id), None)) is None:

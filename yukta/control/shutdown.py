@@ -57,6 +57,7 @@ async def close(runtime: Runtime) -> None:
             with trio.CancelScope(shield=True):
                 await committer.commit()
             committer.halt()
+            runtime.left = set(runtime.live)
         for run in list(runtime.live.values()):
             run.let_go()
         runtime.events.close()

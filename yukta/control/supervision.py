@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from yukta.runtime.runtime import Runtime
 
 REVIEW_SECONDS, _FIRST_RESTART, _LONGEST_RESTART = 5, 1, 60
+_RATE_LIMITED, _DRY_RUN = "rate limit exceeded", "dry-run"
 _log = logging.getLogger("yukta")
 
 
@@ -49,7 +50,7 @@ class Supervision:
         ]
         for hosted in self._hosted:
             if type(supervisor := hosted.supervisor).watch is not Supervisor.watch:
-                accepts = functools.partial(_is_not_own_outcome, supervisor.id)
+                accepts = functools.partial(_concerns, supervisor.id)
                 hosted.feed = runtime.events.subscribe(supervisor.event_types, accepts, lossy=True)
 
     def start(self) -> None:
@@ -88,9 +89,9 @@ class Supervision:
             hosted.second, hosted.sent_this_second = second, 0
         hosted.sent_this_second += 1
         if hosted.sent_this_second > self._settings.supervisor_rate:
-            unsent = Sent("rate-limited", "rate limit exceeded")
+            unsent = Sent("rate-limited", _RATE_LIMITED)
         elif self._settings.supervisor_dry_run:
-            unsent = Sent("dry-run", "dry-run")
+            unsent = Sent("dry-run", _DRY_RUN)
         else:
             made = await runtime.bus.execute(command)
             return Sent("applied", None, made.record.id if made else None)
@@ -108,7 +109,7 @@ class Supervision:
             if not self._settings.supervisor_dry_run:
                 return reason
             hosted.counts["dry-run"] += 1
-            noted = f"dry-run: {hosted.supervisor.id} would deny this: {reason}"
+            noted = f"{_DRY_RUN}: {hosted.supervisor.id} would deny this: {reason}"
             self._runtime.bus.audit(command, session_id, applied=False, reason=noted)
         return None
 
@@ -147,5 +148,9 @@ async def _ask(reviewer: Supervisor, command: Command) -> str | None:
     return None if command.is_stop else f"the review by {reviewer.id} {trouble}"
 
 
-def _is_not_own_outcome(supervisor_id: str, event: events.Event) -> bool:
-    return not (isinstance(event, events.ControlOutcome) and event.actor == supervisor_id)
+def _concerns(supervisor_id: str, event: events.Event) -> bool:
+    if not isinstance(event, events.ControlOutcome):
+        return True
+    # Reacting to commands that were never sent, two supervisors could feed each other for ever.
+    unsent = not event.applied and (event.reason or "").startswith((_RATE_LIMITED, _DRY_RUN))
+    return event.actor != supervisor_id and not unsent

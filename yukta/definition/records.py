@@ -15,6 +15,7 @@ MAX_NODES, MAX_EDGES, MAX_NAME = 500, 2000, 256
 def _name(_: object, __: object, value: str) -> None:
     if not value.strip():
         raise ValueError("must not be blank")
+    value.encode()  # a lone surrogate could not be stored
     if len(value) > MAX_NAME:
         raise ValueError(f"must be at most {MAX_NAME} characters")
 

@@ -112,19 +112,22 @@ class Journal:
     def opened(self, node: int, deliveries: Sequence[Delivery]) -> None:
         for delivery in deliveries:
             self._opened[delivery.id] = node, delivery
-        self.touch()
+        if not self._dirty:
+            self.touch()
 
     def progressed(self, delivery: Delivery) -> None:
         if delivery.id not in self._opened:
             self._progressed[delivery.id] = delivery
-        self.touch()
+        if not self._dirty:
+            self.touch()
 
     def closed(self, deliveries: Sequence[Delivery]) -> None:
         for delivery in deliveries:
             if self._opened.pop(delivery.id, None) is None:
                 self._progressed.pop(delivery.id, None)
                 self._closed.append(delivery.id)
-        self.touch()
+        if not self._dirty:
+            self.touch()
 
     def has_unsent(self, lane: "Lane") -> None:
         """No entry may say that a delivery is done while its output waits in an outbox."""

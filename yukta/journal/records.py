@@ -11,6 +11,7 @@ from yukta.status import Status
 from yukta.values import Json, encode
 
 INCOMPLETE = -1
+FATAL_DEATHS = 5  # of the process, with the same work in flight
 
 
 class NodeOutline(msgspec.Struct, frozen=True, array_like=True):
@@ -76,6 +77,7 @@ class Undoing(msgspec.Struct, frozen=True, omit_defaults=True):
     failed: int = 0
     attempt: int = 1
     not_before: float = 0
+    deaths: int = 0
 
 
 class RunFacts(msgspec.Struct, omit_defaults=True):
@@ -88,6 +90,7 @@ class RunFacts(msgspec.Struct, omit_defaults=True):
     key: str | None = None
     scheduled_at: float | None = None
     parent_id: str | None = None
+    parent_node: int | None = None
     depth: int = 0
     restart_of: str | None = None
     replayed: tuple[int, ...] = ()

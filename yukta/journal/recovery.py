@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from yukta.errors import NodeError, NotFound, Unavailable
 from yukta.journal.entries import replay
-from yukta.journal.records import Fault, RunRecord
+from yukta.journal.records import FATAL_DEATHS, Fault, RunRecord
 from yukta.runtime.deliveries import Delivery
 from yukta.runtime.plan import NO_PLAN, Plan
 from yukta.runtime.run import Run
@@ -18,7 +18,7 @@ from yukta.status import Status
 if TYPE_CHECKING:
     from yukta.runtime.runtime import Runtime
 
-SUSPECT_DEATHS, FATAL_DEATHS = 2, 5
+SUSPECT_DEATHS = 2
 _WATCH_SECONDS = 0.02
 _log = logging.getLogger("yukta")
 

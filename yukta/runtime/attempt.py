@@ -53,7 +53,8 @@ class Attempt:
         self._timer: Timer | None = None
         self._throttle: Throttle | None = None
         self._returned = self._awaited_by_undo = False
-        if (journal := lane.run.journal) is not None:
+        journal = lane.run.journal
+        if journal is not None and (lane.caller.throttled or lane.run.runtime.closing):
             journal.progressed(delivery)
             if lane.run.runtime.closing:
                 return  # it begins at the next open

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import attrs
 
-from yukta.errors import Conflict
+from yukta.errors import Conflict, Unavailable
 from yukta.journal import Chunk, Feed, RunFile
 from yukta.values import decode
 
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from yukta.runtime.runtime import Runtime
 
 _PAGE = 64
+_RESULTS = Feed.RESULTS  # an enum's attributes are slow to read
 
 
 @attrs.frozen
@@ -43,12 +44,14 @@ class Cursor:
     @property
     def total(self) -> int:
         record = self._file.record
-        return record.result_count if self._feed is Feed.RESULTS else record.log_count
+        return record.result_count if self._feed is _RESULTS else record.log_count
 
     async def page(self) -> Sequence[Chunk]:
         if perf_counter() > self._runtime.scheduler.slice_end:
             await self._runtime.scheduler.breathe()
         total = self.total
+        if self._file.record.id in self._runtime.left:
+            raise Unavailable("the engine closed while the run was unfinished")
         if self._runtime.committer and self._file.record.id in self._runtime.live:
             await self._runtime.committed(patient=self._patient)
         chunks = await self._file.read(self._feed, self.position, _PAGE)
@@ -94,7 +97,7 @@ async def read_results(
     runtime: "Runtime", file: RunFile, node: int | None, annotation: Any
 ) -> list[Any]:
     """The results so far. Raises `Conflict` if a cap has cut some."""
-    cursor, end = Cursor(runtime, file, Feed.RESULTS), file.record.result_count
+    cursor, end = Cursor(runtime, file, _RESULTS), file.record.result_count
     if end > (runtime.settings.retained_results or end):
         raise _cut_results(runtime)
     payloads: list[Any] = []

@@ -49,6 +49,7 @@ def deliver(run: "Run", feeder: "Lane | None") -> None:
     """Move every pending batch on. Inboxes that this fills hold back *feeder*."""
     frames, stations, record, feed = run.plan.frames, run.stations, run.record, run.runtime.events
     received, journal, now = record.received, run.journal, run.runtime.clock.now()
+    gated, telling, watched = run.gated, feed.wanted, feed.per_message
     while (batches := run.pending) or run.ready_stations:
         if not batches:
             station, *run.ready_stations = run.ready_stations
@@ -64,17 +65,13 @@ def deliver(run: "Run", feeder: "Lane | None") -> None:
                 received[index] += len(payloads)
             else:
                 received[index], record.began[index] = len(payloads), now
-                if feed.wanted and index not in record.ends:
+                if telling and index not in record.ends:
                     feed.node_status(run, index)
             if journal is not None:
                 journal.nodes.append(index)
             frame = frames[index]
-            if (
-                frame is not None
-                and index not in stations
-                and not (run.gated and has_gate(run, node))
-            ):
-                if feed.per_message:
+            if frame is not None and index not in stations and not (gated and has_gate(run, node)):
+                if watched:
                     run_frame_watched(run, node, frame, payloads, envelopes, turns, loose)
                 else:
                     frame(run, payloads, envelopes, turns, loose)

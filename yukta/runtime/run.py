@@ -10,6 +10,7 @@ import trio
 from msgspec.structs import replace
 
 from yukta import events
+from yukta.control import compensation
 from yukta.definition.graph import Edge, GraphNode
 from yukta.errors import AbortRun
 from yukta.journal import Chunk, Fault, Feed, NodeEnd, NodeMemory, RunFile
@@ -149,8 +150,6 @@ class Run:
         self.stations[index] = station
         if index not in self.record.recorded and self.plan.frames[index] is None:
             self.record.recorded[index] = 0
-            if self.journal is not None:
-                self.touch(node)
         return station
 
     def deliveries(self) -> Iterator[tuple[int, Delivery]]:
@@ -207,7 +206,7 @@ class Run:
         status = status or (_SUCCESS if index in record.received else Status.SKIPPED)
         record.ends[index] = NodeEnd(status, self.runtime.clock.now(), fault)
         if self.journal is not None:
-            self.touch(node)
+            self.journal.nodes.append(index)
         if self.runtime.events.wanted:
             self.runtime.events.node_status(self, index)
         if not complete:
@@ -294,6 +293,8 @@ class Run:
     ) -> None:
         record = self.record
         if record.ended is not None:
+            if self.held and not self.sealed and status is not Status.ABORTED:
+                compensation.give_up(self)
             return
         if status is not _SUCCESS:
             # Output that is already made goes on, so that a retry finds it and does not redo it.
@@ -306,6 +307,8 @@ class Run:
                 record.undoing = Undoing()
         elif record.drain_until is not None:
             status = Status.STOPPED
+        elif record.undo_count:
+            compensation.note_child_done(self)
         if record.status is _QUEUED:
             self.runtime.admission.leave_queue(self)
         told = set(record.ends) if self.runtime.events.wanted else None

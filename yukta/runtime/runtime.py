@@ -1,7 +1,7 @@
 """What the runs of one engine share."""
 
 import os
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
 from typing import TYPE_CHECKING, Any
 
 import trio
@@ -18,8 +18,9 @@ from yukta.definition.functions import FunctionNode, unbound
 from yukta.definition.graph import GraphNode
 from yukta.errors import NotFound, Unavailable
 from yukta.expressions import Variables
-from yukta.journal import RunFile, RunRecord, Store
+from yukta.journal import Feed, RunFile, RunRecord, Store
 from yukta.journal.committer import Committer
+from yukta.journal.records import Undoing
 from yukta.runtime.clock import Clock
 from yukta.runtime.deliveries import Delivery
 from yukta.runtime.plan import Plan
@@ -70,6 +71,7 @@ class Runtime:
             usual_cap if settings.recorded_bytes is None else settings.recorded_bytes
         )
         self.closing = self.closed = False
+        self.left: Collection[str] = ()  # runs whose end was not stored when the engine closed
         self._throttles: dict[object, Throttle] = {}
         self.working_runs = 0
         self.abandoned_attempts = 0  # that are still cleaning up
@@ -166,12 +168,25 @@ class Runtime:
             run.work(+1)
             run.context.copy().run(self.spawn, compensate, run)
 
+    async def reopen_to_undo(self, plan: Plan, file: RunFile) -> Run:
+        """Make a child that succeeded live again, to undo its work for its failed parent."""
+        journal = await file.read(Feed.JOURNAL, 0, 2**31)
+        run = self.live[file.record.id] = Run(self, plan, file)
+        if run.journal is not None:
+            run.journal.go_on_from(journal)
+        file.record.undoing = Undoing()
+        file.update()
+        self.undo(run)
+        return run
+
     def forget(self, run: Run) -> None:
         del self.live[run.record.id]
-        self.admission.leave(run)
+        if self.admission.slots:
+            self.admission.leave(run)
         if self.events.wanted and run.record.ended is not None:
             self.events.of_run(events.RunOver, run, status=run.record.status)
-        self.stir()
+        if self.closing:
+            self.stir()
 
     def throttle_for(self, plan: Plan, node: GraphNode) -> Throttle:
         """One for each function, wherever it is used, and one for each other node."""

@@ -34,7 +34,7 @@ def park(lane: "Lane", delivery: Delivery, wait: Wait, ctx: Context) -> None:
         if (signal := wait.name) not in lane.node.traits.signals:
             raise BadInput(f"the node's traits do not list the signal {signal!r}")
     elif isinstance(wait, RunWorkflow):
-        child = _start_child(lane.run, wait, ctx)
+        child = _start_child(lane, wait, ctx)
     until = None if seconds is None else now + seconds
     delivery.progress.waits += 1
     delivery.progress.parked = Parked(now, until, memo, signal, child.record.id if child else None)
@@ -76,14 +76,15 @@ def _arm(lane: "Lane", delivery: Delivery, seconds: float | None, child: "Run | 
         child.when_over(functools.partial(_child_ended, lane, delivery, child))
 
 
-def _start_child(parent: "Run", wait: RunWorkflow, ctx: Context) -> "Run":
+def _start_child(lane: "Lane", wait: RunWorkflow, ctx: Context) -> "Run":
+    parent = lane.run
     if (depth := parent.record.depth + 1) > MAX_DEPTH:
         raise BadInput(f"sub-workflows are nested more than {MAX_DEPTH} levels deep")
     plan = parent.runtime.library.plan_of(parent.record.outline.session_id, wait.workflow_id)
     payload = ctx._sealed(wait.payload, "payload")
     payload = payload if isinstance(payload, dict) else {"input": payload}
     payload |= {"yukta.depth": depth, "yukta.parentExecutionId": parent.record.id}
-    return parent.runtime.start(plan, payload, parent)
+    return parent.runtime.start(plan, payload, parent, parent_node=lane.node.index)
 
 
 def _child_ended(lane: "Lane", delivery: Delivery, child: "Run") -> None:

@@ -13,6 +13,7 @@ import trio
 from yukta import Status, Unavailable
 from yukta.journal import Chunk, Feed, Outline, RunQuery, RunRecord, RunRow
 from yukta_plugins.sql_store import writes
+from yukta_plugins.sql_store.checksums import stamped, verified
 from yukta_plugins.sql_store.pruning import prune_step
 from yukta_plugins.sql_store.schema import State, audit, chunks, documents, outlines, runs
 from yukta_plugins.sql_store.sqlite_file import SqliteFile
@@ -52,7 +53,9 @@ class SqlRunFile:
     def append(self, feed: Feed, chunk: Chunk, keep: int | None = None) -> None:
         queue, id, number = self._store.queue, self.record.id, int(feed)
         end = chunk.position + chunk.count
-        queue.chunks.append((id, number, end, chunk.count, chunk.node, chunk.time, chunk.data))
+        queue.chunks.append(
+            (id, number, end, chunk.count, chunk.node, chunk.time, stamped(chunk.data))
+        )
         queue.size += len(chunk.data)
         if keep is not None and end > keep:
             queue.trims[id, number] = end - keep
@@ -61,6 +64,7 @@ class SqlRunFile:
             self._results = (chunk,) if small else None
 
     def update(self) -> None:
+        self._over = False
         self._store.queue.runs[self.record.id] = self.record, State.OPEN
 
     def finish(self) -> None:
@@ -120,9 +124,15 @@ class SqlStore:
     async def select(
         self, statement: sa.Select[Any], parameters: dict[str, Any] | None = None
     ) -> Sequence[Any]:
+        """If the last column holds blobs, they come back verified."""
+        blobs = isinstance(list(statement.selected_columns)[-1].type, sa.LargeBinary)
+
         def run() -> Sequence[Any]:
             with self._reporting() as engine, engine.connect() as connection:
-                return list(connection.execute(statement, parameters))
+                rows = list(connection.execute(statement, parameters))
+            return (
+                [(*row[:-1], verified(row[-1], self._database)) for row in rows] if blobs else rows
+            )
 
         return await self._call(run, self._readers)
 
@@ -163,7 +173,9 @@ class SqlStore:
         if data is None:
             self.queue.documents.append((writes.DELETE_DOCUMENT, [(session_id, kind, key)]))
         else:
-            self.queue.documents.append((writes.PUT_DOCUMENT, [(session_id, kind, key, data)]))
+            self.queue.documents.append(
+                (writes.PUT_DOCUMENT, [(session_id, kind, key, stamped(data))])
+            )
             self.queue.size += len(data)
 
     def delete_documents(self, session_id: str) -> None:
@@ -184,7 +196,7 @@ class SqlStore:
         return int(count)
 
     def append_audit(self, execution_id: str, entry: bytes) -> None:
-        self.queue.documents.append((writes.ADD_AUDIT, [(execution_id, entry)]))
+        self.queue.documents.append((writes.ADD_AUDIT, [(execution_id, stamped(entry))]))
 
     async def list_audit(self, execution_id: str | None, limit: int) -> Sequence[bytes]:
         page = sa.select(audit.c.data).order_by(audit.c.number.desc()).limit(limit)
@@ -201,16 +213,16 @@ class SqlStore:
     async def _files(self, *conditions: sa.ColumnElement[bool]) -> list[SqlRunFile]:
         graph = [runs.c[column.name] for column in outlines.primary_key]
         rows = await self.select(
-            sa.select(runs.c.facts, *graph).where(*conditions).order_by(runs.c.id)
+            sa.select(*graph, runs.c.facts).where(*conditions).order_by(runs.c.id)
         )
         known: dict[OutlineKey, Outline] = {}
-        for key in {tuple(row[1:]) for row in rows}:
+        for key in {tuple(row[:-1]) for row in rows}:
             stored = sa.select(outlines.c.data).where(sa.tuple_(*outlines.primary_key) == key)
             for (data,) in await self.select(stored):
                 known[key] = Outline.unpack(data)
         return [
             SqlRunFile(self, RunRecord.unpack(facts, known[tuple(key)]))
-            for facts, *key in rows
+            for *key, facts in rows
             if tuple(key) in known  # or else it was pruned between the two reads
         ]
 
@@ -238,14 +250,16 @@ class SqlStore:
 
     async def claim_runs(self) -> Sequence[tuple[SqlRunFile, Sequence[Chunk]]]:
         is_open = runs.c.state == State.OPEN
-        claim = runs.update().where(is_open).values(owner=self._owner, fence=runs.c.fence + 1)
-        await self._transact(lambda connection: connection.execute(claim))
         journals: dict[str, list[Chunk]] = {}
         entries = sa.select(chunks.c.run_id, *_CHUNK_COLUMNS).where(chunks.c.feed == Feed.JOURNAL)
         entries = entries.where(chunks.c.run_id.in_(sa.select(runs.c.id).where(is_open)))
         for id, *chunk in await self.select(entries.order_by(chunks.c.run_id, chunks.c.end)):
             journals.setdefault(id, []).append(Chunk(*chunk))
-        return [(file, journals.get(file.record.id, [])) for file in await self._files(is_open)]
+        files = await self._files(is_open)
+        # Last, so that a store which turns out to be damaged is left untouched.
+        claim = runs.update().where(is_open).values(owner=self._owner, fence=runs.c.fence + 1)
+        await self._transact(lambda connection: connection.execute(claim))
+        return [(file, journals.get(file.record.id, [])) for file in files]
 
     async def prune(self, ended_before: float | None, keep: int | None) -> bool:
         return await self._transact(lambda connection: prune_step(connection, ended_before, keep))

@@ -11,6 +11,7 @@ import sqlalchemy as sa
 from sqlalchemy.dialects.sqlite import dialect, insert
 
 from yukta.journal import Outline, RunRecord
+from yukta_plugins.sql_store.checksums import stamped
 from yukta_plugins.sql_store.schema import State, audit, chunks, documents, outlines, runs
 
 Row = tuple[Any, ...]
@@ -86,11 +87,11 @@ class Writes:
             self.size += len(facts)
             times = record.started, record.ended
             life = record.status.value, int(state), *times, owner, None, 1
-            rows.append((record.id, *key, record.key, record.parent_id, *life, facts))
+            rows.append((record.id, *key, record.key, record.parent_id, *life, stamped(facts)))
         steps = (
             (_DELETE_RUN, self.deleted),
             (_DELETE_CHUNKS, self.deleted),
-            (_PUT_OUTLINE, [(*key, o.packed) for key, o in new_outlines.items()]),
+            (_PUT_OUTLINE, [(*key, stamped(o.packed)) for key, o in new_outlines.items()]),
             (_PUT_RUN, rows),
             (_PUT_CHUNK, self.chunks),
             (_TRIM, [(*feed, end) for feed, end in self.trims.items()]),
