@@ -292,7 +292,7 @@ async def test_a_veto_sees_the_default_mode_of_a_rules_own_stop(ruled):
 
 
 async def test_a_veto_whose_condition_fails_denies_and_warns_once(ruled, caplog):
-    async with ruled(veto("StopWorkflow", **{"if": "actr == 'ops'"})) as engine:
+    async with ruled(veto("StopWorkflow", **{"if": "executionId.x == 1"})) as engine:
         run = await start(engine, WAITING)
         for _ in range(2):
             with pytest.raises(yukta.Vetoed, match="denied by rule v"):
@@ -359,6 +359,9 @@ async def refusal(opening):
         ({"id": "r", "deny": {}}, ".deny.command", "is required"),
         (veto("SkipNod", "r"), ".deny.command", "did you mean 'SkipNode'"),
         (veto("SkipNode", "r", **{"if": "actor = 'x'"}), ".deny.if", "position"),
+        (veto("SkipNode", "r", **{"if": "!(actr == 'x')"}), ".deny.if", "'actor'"),
+        (reaction(FAILED_NODE | {"if": "line == 'x'"}), ".when.if", "no field 'line'"),
+        (reaction({"if": "metadata.all.?[x > 1].isEmpty()"}), ".when.if", "isEmpty()"),
     ],
 )
 async def test_a_bad_rule_is_refused_with_its_file_id_and_field(ruled, file, rule, field, text):

@@ -27,6 +27,13 @@ class Expression(Source):
         check_source(text, MAX_LENGTH)
         self._text, self._run = text, compile_tree(parse(text))
 
+    def references(self) -> tuple[set[str], set[str]]:
+        """The bare names that it reads from the root, and the methods that it calls."""
+        from yukta.expressions._parser import parse
+        from yukta.expressions._tree import references
+
+        return references(parse(self._text))
+
     def evaluate(
         self, root: MessageView | Mapping[str, Any], variables: Mapping[str, Any] | None = None
     ) -> Any:

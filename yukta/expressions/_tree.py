@@ -104,3 +104,24 @@ def bare_word(node: Node) -> str | None:
         case Path(None, (Property(name),)):
             return name
     return None
+
+
+def references(node: Node) -> tuple[set[str], set[str]]:
+    """The bare names that are read from the root, and the methods that are called."""
+    names: set[str] = set()
+    methods: set[str] = set()
+    pending: list[tuple[Any, bool]] = [(node, True)]
+    while pending:
+        part, on_root = pending.pop()
+        match part:
+            case Path(None, (Property(name), *_)) if on_root:
+                names.add(name)
+            case Call(name):
+                methods.add(name)
+            case Loop():
+                on_root = False
+        if attrs.has(type(part)):
+            part = attrs.astuple(part, recurse=False)
+        if isinstance(part, tuple):
+            pending += ((each, on_root) for each in part)
+    return names, methods

@@ -20,6 +20,16 @@ EVENT_FIELDS: dict[type[events.Event], dict[str, str]] = {
 """For each type of event: a field's name in a rule, and its attribute."""
 
 
+COMMAND_FIELDS = {
+    "executionId": "execution_id",
+    "actor": "actor",
+    "nodeId": "node_id",
+    "mode": "mode",
+    "reason": "reason",
+    "immediate": "immediate",
+}
+
+
 def event_facts(event: events.Event) -> dict[str, Any]:
     facts = {name: getattr(event, field) for name, field in EVENT_FIELDS[type(event)].items()}
     if "status" in facts:
@@ -28,15 +38,8 @@ def event_facts(event: events.Event) -> dict[str, Any]:
 
 
 def command_facts(command: Command) -> dict[str, Any]:
-    mode = command.mode
+    facts = {name: getattr(command, field) for name, field in COMMAND_FIELDS.items()}
     if command.action is Action.STOP_WORKFLOW:
         # A veto must see the mode that would be applied, however the sender spelt it.
-        mode = (mode or "DRAIN").upper()
-    return {
-        "executionId": command.execution_id,
-        "actor": command.actor,
-        "nodeId": command.node_id,
-        "mode": mode,
-        "reason": command.reason,
-        "immediate": command.immediate,
-    }
+        facts["mode"] = (command.mode or "DRAIN").upper()
+    return facts

@@ -1,14 +1,15 @@
 """Reading a rule file, and finding all its faults."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
 import attrs
 
 from yukta import Invalid, Problem, events
-from yukta.plugin import Action, Json, read_json, read_record
-from yukta_plugins.rules.facts import EVENT_FIELDS
+from yukta.expressions import Expression
+from yukta.plugin import Action, Json, nearest, read_json, read_record
+from yukta_plugins.rules.facts import COMMAND_FIELDS, EVENT_FIELDS
 from yukta_plugins.rules.format import Deny, Reaction, Rule, Then, Veto, When, not_blank
 
 Part = TypeVar("Part")
@@ -84,9 +85,28 @@ def _read_rule(id: str, raw: dict[str, Json], faults: list[Problem]) -> Rule | N
     if then:
         faults += _misplaced_options(then)
     event_types = _event_types(when, then, faults) if when else frozenset()
+    if when and event_types:
+        fields = {name for kind in event_types for name in EVENT_FIELDS[kind]}
+        faults += _unreadable(when.condition, fields, "when.if")
+    if deny:
+        faults += _unreadable(deny.condition, COMMAND_FIELDS, "deny.if")
     if when and then:
         return Reaction(id, when, then, event_types)
     return Veto(id, deny) if deny else None
+
+
+def _unreadable(
+    condition: Expression | None, fields: Collection[str], key: str
+) -> Iterator[Problem]:
+    """Found now, since a misspelt name would make a veto deny every command of its kind."""
+    if condition is None:
+        return
+    known = sorted({*fields, "attempt"})
+    names, methods = condition.references()
+    for name in sorted(names.difference(known)):
+        yield Problem(f"there is no field {name!r} to read{nearest(name, known)}", key)
+    for method in sorted(methods):
+        yield Problem(f"a rule cannot call a method such as {method}()", key)
 
 
 def _misplaced_options(then: Then) -> Iterator[Problem]:
