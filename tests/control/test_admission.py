@@ -147,3 +147,27 @@ async def test_limits_and_the_queue_survive_a_restart(database):
             order.append(approval.payload)
             await approval.answer("approve")
         assert order == list("adbce")
+
+
+async def test_a_held_run_keeps_its_slot(database):
+    async def passing(payload):
+        return payload
+
+    flow = yukta.Workflow("flow")
+    flow.input.then(passing).approval("go").output()
+    async with yukta.open_engine(database, settings=QUICK | {MAX: 5}) as engine:
+        await engine.set_limits(max_per_session=5)  # which leaves the other caps to the settings
+        await (await engine.define("a", flow)).start("flow")
+    async with yukta.open_engine(database, settings=QUICK | {MAX: 1}) as engine:
+        await (await engine.define("b", flow)).start("flow")
+        await engine.define("a", flow)
+        limits = await engine.limits()
+        assert (limits.max_per_session, limits.running, limits.queued) == (5, 1, 1)
+
+
+@pytest.mark.parametrize("settings", [{"yukta.execution.queue-capacity": 2}])
+async def test_a_start_that_fits_is_not_refused_for_the_queue_of_others(engine, autojump_clock):
+    await engine.set_limits(max_per_workflow=1)
+    shop = await engine.define("test", job([], "busy"), job([], "idle"))
+    runs = [await shop.start(id) for id in ("busy", "busy", "busy", "idle")]
+    assert await states(*runs) == ["RUNNING", "QUEUED", "QUEUED", "RUNNING"]

@@ -2,7 +2,7 @@ import pytest
 import trio
 
 import yukta
-from tests.helpers import chain, node, open_approvals, start, statuses
+from tests.helpers import chain, node, open_approvals, session, start, statuses
 from tests.journal.cuts import QUICK
 
 pure = yukta.node(pure=True)
@@ -212,3 +212,119 @@ async def test_an_answer_to_a_paused_node_waits_for_the_resume(engine, autojump_
     assert await settled(run) == []
     await run.node("ask").resume()
     assert await run.results() == [{}]
+
+
+async def test_step_mode_alone_lets_no_halted_retry_go(engine, autojump_clock):
+    calls = []
+
+    @yukta.node(attempts=3, backoff=0.1, timeout=0.1)
+    async def pay(_):
+        calls.append(trio.current_time())
+        await trio.sleep(0.01 if len(calls) == 1 else 60)
+        raise RuntimeError("declined")
+
+    flow = yukta.Workflow("flow")
+    flow.input.then(pay).output()
+    run = await start(engine, flow)
+    while not calls:
+        await trio.sleep(0.001)
+    await run.pause()
+    await run.node("pay").step_mode()
+    await trio.sleep(10)
+    assert len(calls) == 1
+    await run.node("pay").step()  # from here on its timeouts and retries apply
+    assert (await run.wait(), len(calls)) == ("FAILURE", 3)
+    assert trio.current_time() < 20
+
+
+async def test_step_mode_alone_lets_no_halted_generator_go(engine, autojump_clock):
+    async def slowly(count):
+        for number in range(count):
+            await trio.sleep(0.1)
+            yield number
+
+    flow = yukta.Workflow("flow")
+    flow.input.then(slowly).output()
+    run = await start(engine, flow, 50)
+    await trio.sleep(0.55)
+    await run.node("slowly").pause()
+    so_far = await settled(run)
+    await run.node("slowly").step_mode()
+    assert await settled(run) == so_far
+    await run.node("slowly").step()
+    assert await run.results() == list(range(50))
+
+
+async def test_a_reader_cannot_change_a_message_through_its_event(engine):
+    run = await paused(engine, pipeline(awaited), 2)
+    await run.node("work").breakpoint("payload.n", 1)
+    with engine.events(types=[yukta.events.BreakpointHit]) as hits:
+        await run.resume()
+        (await anext(hits)).payload["n"] = "***"
+    await run.node("work").resume()
+    assert await run.results() == [0, 1]
+
+
+async def test_a_breakpoint_looks_into_lists(engine, autojump_clock):
+    flow = yukta.Workflow("flow")
+    flow.input.output()
+    run = await paused(engine, flow, payload := {"items": [{"id": 1}, {"id": 2}]})
+    await run.node("output").breakpoint("payload.items.1.id", 2)
+    await run.resume()
+    assert (await settled(run), await held(run, "output")) == ([], payload)
+
+
+async def test_a_skipped_batch_is_flushed_first(engine, autojump_clock):
+    flow = yukta.Workflow("flow")
+    flow.input.then(items).then(KINDS["pure"]).batch(10, id="batch").output()
+    run = await paused(engine, flow, 4)
+    await run.node("batch").breakpoint("payload", 2)
+    await run.resume()
+    await settled(run)
+    await run.node("batch").skip()
+    await run.node("batch").resume()
+    assert await run.results() == [[0, 1], 2, 3]
+
+
+async def test_a_skip_that_would_double_or_lose_messages_is_refused(engine):
+    @yukta.node(ports=["left"])
+    async def route(item):
+        return yukta.Route("left", item)
+
+    flow = yukta.Workflow("flow")
+    left = flow.input.then(route).port("left")
+    yukta.join(left.then(awaited, id="a"), left.then(awaited, id="b")).output()
+    run = await paused(engine, flow, {"n": 1})
+    for id, on, text in [("route", True, "no edge"), ("join", True, "a join"), ("a", "no", "True")]:
+        with pytest.raises(yukta.Invalid, match=text):
+            await run.node(id).skip(on)
+    await run.resume()
+    assert await run.result() == [1, 1]
+
+
+async def with_paused_child(engine):
+    parent = chain(node("call", "SUB_WORKFLOW", workflowId="child", timeoutSeconds=10))
+    child = chain(node("ask", "WAIT_FOR_SIGNAL", signal="ok"), id="child")
+    run = await (await engine.load(session(parent, child))).start("flow")
+    [approval] = await open_approvals(engine)
+    child_run = await engine.execution(approval.execution_id)
+    await child_run.pause()
+    await trio.sleep(100)
+    return run, child_run, approval
+
+
+async def test_a_pause_holds_the_timeout_on_a_child(engine, autojump_clock):
+    run, child, _ = await with_paused_child(engine)
+    await run.pause()
+    await child.resume()
+    await trio.sleep(100)
+    await run.resume()
+    assert await run.wait() == "FAILURE"
+    assert trio.current_time() == pytest.approx(210, abs=1)
+
+
+async def test_a_drain_lifts_the_pause_of_a_child(engine, autojump_clock):
+    run, child, approval = await with_paused_child(engine)
+    await approval.answer("approve")
+    await run.stop()
+    assert (await run.wait(), await child.wait()) == ("STOPPED", "SUCCESS")

@@ -149,3 +149,17 @@ async def test_two_supervisors_with_one_id_stop_the_start():
     with pytest.raises(yukta.Invalid, match="two supervisors"):
         async with hosting(Pauser(), Pauser()):
             pass
+
+
+async def test_a_stop_does_not_wait_out_every_slow_review_ahead_of_it(autojump_clock):
+    async def refused(run):
+        with pytest.raises(yukta.Vetoed):
+            await run.pause()
+
+    async with hosting(Reviewer("r", 0, hanging)) as engine, trio.open_nursery() as nursery:
+        run = await start(engine, WAITING)
+        for _ in range(10):
+            nursery.start_soon(refused, run)
+        await trio.sleep(1)
+        await run.stop("KILL")
+        assert trio.current_time() == pytest.approx(1 + 5 + 5)

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from yukta.runtime.runtime import Runtime
 
 Workflow = tuple[str, str]
-_CAPS = ("max_concurrent", "max_per_workflow", "max_per_session")
+CAPS = ("max_concurrent", "max_per_workflow", "max_per_session")
 
 
 @attrs.frozen
@@ -44,7 +44,8 @@ def _workflow(run: "Run") -> Workflow:
 class Admission:
     def __init__(self, runtime: "Runtime") -> None:
         self._runtime, settings = runtime, runtime.settings
-        self._caps: dict[str, int] = {name: getattr(settings, name) for name in _CAPS}
+        self._caps: dict[str, int] = {name: getattr(settings, name) for name in CAPS}
+        self._changed_caps: dict[str, int] = {}
         self.limited = any(self._caps.values())  # without a cap, slots are not even counted
         self.slots: set[Run] = set()
         self._running = Counter[Workflow | str]()
@@ -58,15 +59,21 @@ class Admission:
     async def load(self) -> None:
         """Limits that were set on a live engine win over the settings."""
         if (data := await self._runtime.store.read_document("limits", "", "")) is not None:
-            self._caps |= msgspec.json.decode(data, type=dict[str, int])
+            self._changed_caps = msgspec.json.decode(data, type=dict[str, int])
+            self._caps |= self._changed_caps
             self.limited = any(self._caps.values())
 
-    def _top_runs(self) -> list["Run"]:
-        runs = self._runtime.live.values()
-        return [run for run in runs if run.record.parent_id is None and run.held is None]
+    def _under_way(self) -> list["Run"]:
+        """Held runs count too, since they go on the moment that their workflow is defined."""
+        tops = (run for run in self._runtime.live.values() if run.record.parent_id is None)
+        return [run for run in tops if run.record.status is not Status.QUEUED]
+
+    def count_slots(self) -> None:
+        for run in self._under_way() if self.limited else ():
+            self._occupy(run)
 
     def limits(self) -> Limits:
-        running = sum(run not in self._queued for run in self._top_runs())
+        running = len(self._under_way())
         capacity = self._runtime.settings.queue_capacity
         return Limits(
             **self._caps, queue_capacity=capacity, running=running, queued=len(self._queued)
@@ -74,14 +81,13 @@ class Admission:
 
     def set_limits(self, changes: dict[str, int]) -> None:
         for name, value in changes.items():
-            if name not in _CAPS or type(value) is not int or value < 0:
+            if name not in CAPS or type(value) is not int or value < 0:
                 raise Invalid(f"{name}={value!r} is no limit; give a whole number, or 0 for none")
         self._caps |= changes
+        self._changed_caps |= changes
         self.limited = any(self._caps.values())
-        self._runtime.store.write_document("limits", "", "", encode(self._caps))
-        for run in self._top_runs():
-            if run not in self._queued:
-                self._occupy(run)
+        self._runtime.store.write_document("limits", "", "", encode(self._changed_caps))
+        self.count_slots()
         self._admit()
 
     def _fits(self, workflow: Workflow) -> bool:
@@ -91,7 +97,7 @@ class Admission:
     def status_for(self, outline: Outline, must_take: bool = False) -> Status:
         """`RUNNING` or `QUEUED` for a new run. Raises `OverLimit` unless it *must_take* it."""
         workflow, settings = (outline.session_id, outline.workflow_id), self._runtime.settings
-        if self._fits(workflow) and not (self._admitting and self._queued):
+        if self._fits(workflow) and not (self._admitting and any(map(self._fits, self._heaps))):
             return Status.RUNNING
         if must_take:
             return Status.QUEUED

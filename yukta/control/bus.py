@@ -1,8 +1,10 @@
 """The way of every command: in order for its run, reviewed, applied, audited, and stored."""
 
 import contextlib
+import math
 from collections.abc import AsyncIterator
 from datetime import UTC, datetime
+from types import UnionType
 from typing import TYPE_CHECKING
 
 import attrs
@@ -11,6 +13,8 @@ import trio
 from yukta import events
 from yukta.commands import SCHEDULER, Action, Command
 from yukta.control import reruns, steering
+from yukta.control.admission import CAPS
+from yukta.control.supervision import REVIEW_SECONDS, Supervision
 from yukta.errors import BadInput, Conflict, Invalid, NotFound, Unavailable, Vetoed, YuktaError
 from yukta.journal import RunFile
 from yukta.records import nearest
@@ -18,12 +22,19 @@ from yukta.status import StopMode
 from yukta.values import decode, encode
 
 if TYPE_CHECKING:
-    from yukta.control.supervision import Supervision
     from yukta.runtime.run import Run
     from yukta.runtime.runtime import Runtime
 
 MAX_AUDIT_PAGE, _MAX_TEXT = 500, 1000
 _RERUNS = (Action.RESTART, Action.RESTART_FROM_NODE)
+# With `object`, the command itself checks the value.
+_ARGUMENTS: dict[Action, dict[str, type | UnionType]] = {
+    Action.SKIP_NODE: {"on": bool},
+    Action.SET_BREAKPOINT: {"field": object, "equals": object},
+    Action.SET_PRIORITY: {"priority": object},
+    Action.SIGNAL_NODE: {"name": str, "decision": str, "data": object, "approval_id": str | None},
+    Action.SET_LIMITS: dict.fromkeys(CAPS, object),
+}
 
 
 def node_index(file: RunFile, node_id: str) -> int:
@@ -33,12 +44,25 @@ def node_index(file: RunFile, node_id: str) -> int:
     return ids.index(node_id)
 
 
+def _check_arguments(command: Command) -> None:
+    if not (isinstance(command.arguments, dict) and isinstance(command.immediate, bool)):
+        raise Invalid("a command's arguments are a dict, and its immediate is True or False")
+    known = _ARGUMENTS.get(command.action, {})
+    for key, value in command.arguments.items():
+        if key not in known:
+            raise Invalid(f"{command.action} takes no {key!r:.60}{nearest(key, list(known))}")
+        if not isinstance(value, known[key]):
+            wanted = "True or False" if known[key] is bool else "text"
+            raise Invalid(f"{key} must be {wanted}; got {value!r:.60}")
+
+
 class Bus:
     def __init__(self, runtime: "Runtime") -> None:
         self._runtime = runtime
         self.supervision: Supervision | None = None
         self._turns: dict[str, trio.StrictFIFOLock] = {}
         self._restarting: set[str] = set()
+        self._stop_due: dict[str, float] = {}  # when the reviews ahead of a waiting stop are cut
 
     async def execute(self, command: Command, file: RunFile | None = None) -> "Run | None":
         """Returns once the outcome is stored, with the new run if the command made one.
@@ -53,10 +77,8 @@ class Bus:
         session_id = file.record.outline.session_id if file else None
         try:
             async with self._turn(command):
-                if self.supervision and (
-                    reason := await self.supervision.review(command, session_id)
-                ):
-                    raise Vetoed(reason)
+                if self.supervision:
+                    await self._review(self.supervision, command, session_id)
                 made = await self._apply(command, file)
         except YuktaError as refusal:
             self.audit(command, session_id, applied=False, reason=str(refusal))
@@ -70,6 +92,16 @@ class Bus:
             await stopped.wait_over()
         return made
 
+    async def _review(
+        self, supervision: Supervision, command: Command, session_id: str | None
+    ) -> None:
+        reason: str | None = "its review kept a stop waiting"
+        due = math.inf if command.is_stop else self._stop_due.get(command.execution_id, math.inf)
+        with trio.move_on_at(due):
+            reason = await supervision.review(command, session_id)
+        if reason:
+            raise Vetoed(reason)
+
     def checked(self, command: Command) -> Command:
         """A copy that holds only JSON, so that the journal and the audit can keep it."""
         seal = self._runtime.codec.seal
@@ -79,9 +111,11 @@ class Bus:
                 raise Invalid(f"a command's {name} is text of at most {_MAX_TEXT} characters")
         try:
             fields = seal(attrs.asdict(command, recurse=False), "command")
-            return Command(**fields | {"action": Action(command.action)})
+            command = Command(**fields | {"action": Action(command.action)})
         except (BadInput, ValueError) as error:
             raise Invalid(str(error)) from None
+        _check_arguments(command)
+        return command
 
     @contextlib.asynccontextmanager
     async def _turn(self, command: Command) -> AsyncIterator[None]:
@@ -95,7 +129,7 @@ class Bus:
             try:
                 lock.acquire_nowait()
             except trio.WouldBlock:
-                await lock.acquire()
+                await self._wait_for_turn(command, lock)
             try:
                 yield
             finally:
@@ -105,6 +139,16 @@ class Bus:
                 self._restarting.remove(id)
             if not lock.locked():
                 self._turns.pop(id, None)
+
+    async def _wait_for_turn(self, command: Command, lock: trio.StrictFIFOLock) -> None:
+        id = command.execution_id
+        if is_first_stop := command.is_stop and id not in self._stop_due:
+            self._stop_due[id] = trio.current_time() + REVIEW_SECONDS
+        try:
+            await lock.acquire()
+        finally:
+            if is_first_stop:
+                del self._stop_due[id]
 
     async def _apply(self, command: Command, file: RunFile | None) -> "Run | None":
         runtime, action = self._runtime, command.action
@@ -155,7 +199,7 @@ class Bus:
             runtime.events.publish(_outcome(data))
 
     async def read_audit(self, execution_id: str | None, limit: int) -> list[events.ControlOutcome]:
-        if not 0 < limit <= MAX_AUDIT_PAGE:
+        if type(limit) is not int or not 0 < limit <= MAX_AUDIT_PAGE:
             raise Invalid(f"limit must be from 1 to {MAX_AUDIT_PAGE}")
         await self._runtime.committed(patient=False)
         return [

@@ -14,11 +14,13 @@ from yukta.errors import Invalid, OverLimit
 from yukta.progress import node_progress
 from yukta.runtime.clock import Clock
 from yukta.runtime.scheduler import Scheduler
+from yukta.values import copy_json
 
 if TYPE_CHECKING:
     from yukta.runtime.run import Run
 
 BUFFER = 10_000
+_SHARED_WITH_RUN = {"payload", "outputs", "metadata"}  # copied, as a reader may change them
 ALL_TYPES = [
     kind
     for kind in vars(events).values()
@@ -106,10 +108,10 @@ class EventFeed:
     ) -> Subscription:
         if types is None:
             kinds = {kind for kind in ALL_TYPES if not issubclass(kind, events.MessageEvent)}
-        elif all(kind in ALL_TYPES for kind in types):
+        elif isinstance(types, Collection) and all(kind in ALL_TYPES for kind in types):
             kinds = {kind for kind in ALL_TYPES if issubclass(kind, tuple(types))}
         else:
-            raise Invalid("types are classes from yukta.events")
+            raise Invalid("types is a list of classes from yukta.events")
         subscription = Subscription(self, frozenset(kinds), accepts, lossy)
         self._update((*self._subscriptions, subscription))
         return subscription
@@ -135,6 +137,8 @@ class EventFeed:
 
     def of_run(self, kind: type[events.RunEvent], run: "Run", **fields: Any) -> None:
         if kind in self.wanted:
+            for name in fields.keys() & _SHARED_WITH_RUN:
+                fields[name] = copy_json(fields[name])
             outline = run.record.outline
             ids = {"session_id": outline.session_id, "workflow_id": outline.workflow_id}
             self.publish(kind(time=self.time(), execution_id=run.record.id, **ids, **fields))

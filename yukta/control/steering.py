@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING
 from yukta.commands import Action, Command
 from yukta.definition.graph import GraphNode
 from yukta.errors import Conflict, Invalid
-from yukta.nodes import Role
+from yukta.expressions import text_form
+from yukta.nodes import DEFAULT_PORT, Joiner, Role
 from yukta.outcomes import Answer
+from yukta.runtime.child_clocks import waits_on_children
 from yukta.runtime.gates import check_breakpoint_field
 from yukta.runtime.lane import Lane
 from yukta.status import Status, StopMode
@@ -54,12 +56,23 @@ def apply(run: "Run", command: Command, node: GraphNode | None) -> None:
 
 
 def _stop_run(run: "Run", mode: StopMode) -> None:
-    record = run.record
-    if mode is StopMode.DRAIN and run.gated and not run.held and record.status is Status.RUNNING:
-        record.paused = False
-        for index in list(record.memories):
-            run.remember(run.plan.graph.nodes[index], **_OPEN_GATE, breakpoint=None)
+    draining = mode is StopMode.DRAIN and not run.held and run.record.status is Status.RUNNING
+    children = _open_gates(run) if draining else []
+    for child in children:
+        child.look_at_gates()
     run.stop(mode)
+
+
+def _open_gates(run: "Run") -> list["Run"]:
+    """Those of *run* and of all runs below it. Returns the ones below that had gates."""
+    if run.gated:
+        run.record.paused = False
+        for index in list(run.record.memories):
+            run.remember(run.plan.graph.nodes[index], **_OPEN_GATE, breakpoint=None)
+    below = []
+    for _, _, child in waits_on_children(run):
+        below += [*_open_gates(child), *([child] if child.gated else [])]
+    return below
 
 
 def _signal(run: "Run", node: GraphNode, command: Command) -> None:
@@ -97,13 +110,17 @@ def _breakpoint(run: "Run", node: GraphNode, command: Command) -> None:
     if (field := command.arguments.get("field")) is None:
         return run.remember(node, breakpoint=None)
     check_breakpoint_field(field)
-    return run.remember(node, breakpoint=(field, str(command.arguments.get("equals"))))
+    return run.remember(node, breakpoint=(field, text_form(command.arguments.get("equals"))))
 
 
 def _skip(run: "Run", node: GraphNode, command: Command) -> str:
     if node.role is not Role.PROCESSOR:
         raise Invalid(f"Node {node.id!r} is a {node.role}; only a processor can be skipped")
-    skipping = bool(command.arguments.get("on", True))
+    skipping = command.arguments.get("on", True)
+    if skipping and isinstance(node.behaviour, Joiner):
+        raise Invalid(f"Node {node.id!r} is a join; skipped, it would pass on each part by itself")
+    if skipping and node.wired and DEFAULT_PORT not in node.wired:
+        raise Invalid(f"Node {node.id!r} has no edge from 'default'; skipped, it would lose all")
     run.remember(node, skipping=skipping)
     return "NODE_SKIPPED" if skipping else "NODE_UNSKIPPED"
 

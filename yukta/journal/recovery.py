@@ -90,6 +90,7 @@ class Recovery:
             await self._find_children(run)
         for run in runs:
             self._count_deaths(run)
+        runtime.admission.count_slots()
         if not runtime.settings.auto_resume:
             for run in runs:
                 fault = Fault(None, "its process ended, and yukta.restart.auto-resume is off")

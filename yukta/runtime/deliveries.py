@@ -24,6 +24,7 @@ class Parked(msgspec.Struct, frozen=True, omit_defaults=True):
     signal: str | None = None
     child_id: str | None = None
     backoff: bool = False
+    left: float | None = None  # in place of `until`, while a pause holds the timeout on a child
 
 
 class Progress(msgspec.Struct, gc=False, omit_defaults=True):

@@ -28,10 +28,15 @@ def has_gate(run: "Run", node: GraphNode) -> bool:
 
 
 def is_halted(run: "Run", node: GraphNode) -> bool:
-    """Whether even a message that is already in the node goes no further. A step lets it."""
-    memory, record = run.memory(node), run.record
-    paused = (record.paused or memory.paused) and not memory.stepping
-    return paused or record.status is Status.QUEUED
+    """Whether even a message that is already in the node goes no further without a step."""
+    return run.record.paused or run.memory(node).paused or run.record.status is Status.QUEUED
+
+
+def spend_step(run: "Run", node: GraphNode) -> bool:
+    if not (steps := run.memory(node).steps) or run.record.status is Status.QUEUED:
+        return False
+    run.remember(node, steps=steps - 1)
+    return True
 
 
 def clocks_are_held(run: "Run", node: GraphNode) -> bool:
@@ -41,16 +46,15 @@ def clocks_are_held(run: "Run", node: GraphNode) -> bool:
 def admits(run: "Run", node: GraphNode, delivery: Delivery) -> bool:
     """Whether *delivery* may enter now. If so it must, because this spends a step."""
     memory = run.memory(node)
+    if memory.stepping and not memory.stopping:
+        return spend_step(run, node)
     if memory.stopping or is_halted(run, node):
         return False
-    if memory.stepping:
-        if memory.steps:
-            run.remember(node, steps=memory.steps - 1)
-        return memory.steps > 0
     if memory.breakpoint and delivery.id != memory.hit and _matches(*memory.breakpoint, delivery):
         run.remember(node, paused=True, hit=delivery.id)
         run.record.control_state = "NODE_PAUSED"
         run.stations[node.index].hold_clocks(True)
+        run.hold_child_timeouts()
         run.runtime.events.of_node(events.BreakpointHit, run, node.index, payload=delivery.payload)
         return False
     return True
@@ -68,5 +72,7 @@ def _matches(field: str, expected: str, delivery: Delivery) -> bool:
     source, _, rest = field.partition(".")
     value = delivery.payload if source == "payload" else delivery.envelope.metadata
     for key in (rest.split(".") if source == "payload" else [rest]) if rest else ():
+        if isinstance(value, list):
+            value = {str(place): item for place, item in enumerate(value)}
         value = value.get(key, _MISSING) if isinstance(value, dict) else _MISSING
     return value is not _MISSING and text_form(value) == expected

@@ -64,6 +64,8 @@ class Instant(Station):
 
     def emit_ready(self) -> None:
         run, node, held = self.run, self.node, self._held
+        if held and run.memory(node).skipping:
+            self.finish_input()  # or what it has gathered would come after what passes
         admitted: list[Delivery] = []
         while held and not self.ended and len(admitted) < _RELEASED_AT_ONCE:
             if held[0].dropped_by is None and not admits(run, node, held[0]):

@@ -13,7 +13,7 @@ from yukta.runtime.attempt import Attempt
 from yukta.runtime.caller import Caller
 from yukta.runtime.deliveries import Delivery, Output, Progress
 from yukta.runtime.flow import drop
-from yukta.runtime.gates import admits, clocks_are_held, is_halted
+from yukta.runtime.gates import admits, clocks_are_held, is_halted, spend_step
 from yukta.runtime.scheduler import SLICE_SECONDS
 from yukta.runtime.station import INBOX_SIZE, Station
 from yukta.runtime.waits import abandon_wait, wait_again
@@ -42,8 +42,9 @@ class _Outbox:
 
 class Lane(Station):
     __slots__ = (
-        "_halted", "_outbox", "active", "attempts", "batch_size", "caller", "clocks_held_at",
-        "heartbeat_at", "held_back_by", "idle_timeout", "inbox", "last_activity", "slots_used",
+        "_halted", "_outbox", "_stepped", "active", "attempts", "batch_size", "caller",
+        "clocks_held_at", "heartbeat_at", "held_back_by", "idle_timeout", "inbox", "last_activity",
+        "slots_used",
     )  # fmt: skip
 
     def __init__(self, run: "Run", node: GraphNode, caller: Caller) -> None:
@@ -57,6 +58,7 @@ class Lane(Station):
         self.batch_size = 16  # grows while the pure nodes downstream keep within a time slice
         self._outbox: _Outbox | None = None
         self._halted: tuple[Delivery, ...] = ()  # due for an attempt, and paused
+        self._stepped: tuple[int, ...] = ()  # let in by a step, so a pause does not halt them
         self.heartbeat_at: float | None = None
         self.clocks_held_at: float | None = None
         if run.gated:
@@ -118,6 +120,8 @@ class Lane(Station):
             elif self.run.memory(self.node).skipping:
                 self._pass_untouched(inbox.popleft())
             else:
+                if self.run.memory(self.node).stepping:
+                    self._note_step(inbox[0])
                 self._activate(inbox.popleft())
         if self._feeders and len(inbox) <= INBOX_SIZE // 2:
             self.let_feeders_go()
@@ -130,12 +134,25 @@ class Lane(Station):
 
     def begin(self, delivery: Delivery) -> None:
         """Attempt a delivery that already has its slot."""
-        if self.run.gated and is_halted(self.run, self.node):
+        if self.run.gated and self._is_halted(delivery) and not self._step(delivery):
             self._halted = (*self._halted, delivery)
             if self.run.journal is not None:
                 self.run.journal.progressed(delivery)
         else:
             Attempt(self, delivery)
+
+    def _is_halted(self, delivery: Delivery) -> bool:
+        return is_halted(self.run, self.node) and delivery.id not in self._stepped
+
+    def _step(self, delivery: Delivery) -> bool:
+        """Spend a step, if there is one, on a message that a pause has halted in the node."""
+        if spent := spend_step(self.run, self.node):
+            self._note_step(delivery)
+        return spent
+
+    def _note_step(self, delivery: Delivery) -> None:
+        self._stepped = (*(id for id in self._stepped if id in self.active), delivery.id)
+        self.hold_clocks(True)
 
     def _pass_untouched(self, delivery: Delivery) -> None:
         output = DEFAULT_PORT, delivery.payload, delivery.envelope
@@ -147,6 +164,9 @@ class Lane(Station):
         halted, self._halted = self._halted, ()
         for delivery in halted:
             self.begin(delivery)
+        for attempt in list(self.attempts.values()):
+            if attempt.stream is not None and self._is_halted(attempt.delivery):
+                self._step(attempt.delivery)
         self.dispatch()
         self.run.work(+1)
         self.run.runtime.scheduler.soon(self._go_on)
@@ -161,6 +181,10 @@ class Lane(Station):
 
     def hold_clocks(self, held: bool) -> None:
         super().hold_clocks(held)
+        if not self.run.memory(self.node).stepping:
+            self._stepped = ()
+        # Step mode holds the deadline, but a call that a step began can time out.
+        held = held and is_halted(self.run, self.node) and not self._stepped
         now, since = self.run.runtime.scheduler.monotonic(), self.clocks_held_at
         if held == (since is not None):
             return
@@ -175,7 +199,7 @@ class Lane(Station):
 
     def has_room_for(self, delivery: Delivery) -> bool:
         """Whether a generator may go on."""
-        if self.run.gated and is_halted(self.run, self.node):
+        if self.run.gated and self._is_halted(delivery):
             return False
         return not self.held_back_by and len(delivery.progress.outputs) < MAX_BATCH
 

@@ -17,6 +17,7 @@ from yukta.journal import Chunk, Fault, Feed, NodeEnd, NodeMemory, RunFile
 from yukta.journal.entries import Journal, write_last_entry
 from yukta.journal.records import Undoing
 from yukta.messages import Envelope
+from yukta.runtime.child_clocks import hold_timeouts
 from yukta.runtime.deliveries import Delivery
 from yukta.runtime.endings import Endings
 from yukta.runtime.failures import describe, storable
@@ -177,7 +178,13 @@ class Run:
                 station.hold_clocks(clocks_are_held(self, station.node))
                 station.look_at_gate()
         self.note_time_worked()
+        self.hold_child_timeouts()
         self.advance()
+
+    def hold_child_timeouts(self) -> None:
+        hold_timeouts(self)
+        if self.parent is not None:
+            self.parent.hold_child_timeouts()
 
     def memory(self, node: GraphNode) -> NodeMemory:
         return self.record.memories.get(node.index, _NO_MEMORY)

@@ -39,6 +39,8 @@ def park(lane: "Lane", delivery: Delivery, wait: Wait, ctx: Context) -> None:
     delivery.progress.waits += 1
     delivery.progress.parked = Parked(now, until, memo, signal, child.record.id if child else None)
     _arm(lane, delivery, seconds, child)
+    if child is not None and lane.run.gated:
+        lane.run.hold_child_timeouts()
 
 
 def back_off(lane: "Lane", delivery: Delivery, seconds: float) -> None:
@@ -66,14 +68,18 @@ def _arm(lane: "Lane", delivery: Delivery, seconds: float | None, child: "Run | 
     run, parked = lane.run, delivery.progress.parked
     assert parked is not None
     if seconds is not None:
-        timer = run.runtime.scheduler.later(seconds, _expire, lane, delivery)
-        run.runtime.wait_timers[delivery] = timer
+        set_timer(lane, delivery, seconds)
     if parked.backoff:
         run.work(+1)
     elif parked.signal is not None:
         run.runtime.approvals.open(lane, delivery)
     elif child is not None:
         child.when_over(functools.partial(_child_ended, lane, delivery, child))
+
+
+def set_timer(lane: "Lane", delivery: Delivery, seconds: float) -> None:
+    runtime = lane.run.runtime
+    runtime.wait_timers[delivery] = runtime.scheduler.later(seconds, _expire, lane, delivery)
 
 
 def _start_child(lane: "Lane", wait: RunWorkflow, ctx: Context) -> "Run":
