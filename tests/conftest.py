@@ -1,4 +1,5 @@
 import shutil
+import signal
 
 import pytest
 import trio
@@ -46,3 +47,8 @@ async def engine(store, settings):
     quick = {"yukta.execution-log.fsync": False}
     async with yukta.open_engine(store, settings=quick | settings) as engine:
         yield engine
+
+
+def pytest_sessionstart():
+    # A background job ignores SIGINT, and the processes that tests start would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)

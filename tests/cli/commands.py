@@ -8,6 +8,7 @@ import subprocess
 import sys
 import termios
 import textwrap
+import time
 from contextlib import ExitStack, suppress
 
 import attrs
@@ -77,8 +78,10 @@ class Running:
     def __init__(self, process, keyboard, display):
         self.process, self._keyboard, self._display = process, keyboard, display
         self._shown, self._matched = b"", 0
+        self._deadline = time.monotonic() + 3 * PATIENCE  # a live view never falls silent
 
     def _read(self):
+        assert time.monotonic() < self._deadline, self._shown[-2000:]
         assert select.select([self._display], [], [], PATIENCE)[0], self._shown
         with suppress(OSError):  # how Linux reports a terminal that nobody has open
             self._shown += (data := os.read(self._display, 65536))
