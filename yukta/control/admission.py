@@ -46,7 +46,7 @@ class Admission:
         self._runtime, settings = runtime, runtime.settings
         self._caps: dict[str, int] = {name: getattr(settings, name) for name in CAPS}
         self._changed_caps: dict[str, int] = {}
-        self.limited = any(self._caps.values())  # without a cap, slots are not even counted
+        self._change_caps({})
         self.slots: set[Run] = set()
         self._running = Counter[Workflow | str]()
         self._queued: dict[Run, Timer | None] = {}
@@ -59,9 +59,12 @@ class Admission:
     async def load(self) -> None:
         """Limits that were set on a live engine win over the settings."""
         if (data := await self._runtime.store.read_document("limits", "", "")) is not None:
-            self._changed_caps = msgspec.json.decode(data, type=dict[str, int])
-            self._caps |= self._changed_caps
-            self.limited = any(self._caps.values())
+            self._change_caps(msgspec.json.decode(data, type=dict[str, int]))
+
+    def _change_caps(self, changes: dict[str, int]) -> None:
+        self._caps |= changes
+        self._changed_caps |= changes
+        self.limited: bool = any(self._caps.values())  # without a cap, slots are not even counted
 
     def _under_way(self) -> list["Run"]:
         """Held runs count too, since they go on the moment that their workflow is defined."""
@@ -83,9 +86,7 @@ class Admission:
         for name, value in changes.items():
             if name not in CAPS or type(value) is not int or value < 0:
                 raise Invalid(f"{name}={value!r} is no limit; give a whole number, or 0 for none")
-        self._caps |= changes
-        self._changed_caps |= changes
-        self.limited = any(self._caps.values())
+        self._change_caps(changes)
         self._runtime.store.write_document("limits", "", "", encode(self._changed_caps))
         self.count_slots()
         self._admit()
