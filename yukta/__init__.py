@@ -1,10 +1,14 @@
 """Yukta: an embeddable workflow engine. Plugins also import `yukta.plugin`."""
 
 from yukta import events
+from yukta.catalogue import ConfigField, NodeType
 from yukta.control.admission import Limits
+from yukta.control.event_feed import Observation, Subscription
 from yukta.control.schedules import Schedule
 from yukta.definition.builder import Step, Workflow, join, merge
 from yukta.definition.functions import node
+from yukta.definition.layout import Layout
+from yukta.definition.records import SessionDefinition, WorkflowDefinition
 from yukta.definition.versions import Diff, Version
 from yukta.engine import Engine, open_engine
 from yukta.errors import (
@@ -29,7 +33,9 @@ from yukta.messages import Failure
 from yukta.outcomes import SKIP, Route, Skip
 from yukta.progress import HeldMessage, LiveNode, NodeProgress, Progress, RunSummary
 from yukta.runtime.context import Context
-from yukta.runtime.feeds import LogLine
+from yukta.runtime.feeds import LogLine, Reader
+from yukta.runtime.result_events import ResultEvent
+from yukta.runtime.status_history import Snapshot
 from yukta.session import Session
 from yukta.settings import Settings
 from yukta.status import Status, StopMode
@@ -39,6 +45,7 @@ __all__ = [
     "AbortRun",
     "Approval",
     "BadInput",
+    "ConfigField",
     "Conflict",
     "Context",
     "Diff",
@@ -49,29 +56,38 @@ __all__ = [
     "Failure",
     "HeldMessage",
     "Invalid",
+    "Layout",
     "Limits",
     "LiveNode",
     "LogLine",
     "NodeError",
     "NodeProgress",
+    "NodeType",
     "NotFound",
+    "Observation",
     "OverLimit",
     "Problem",
     "Progress",
+    "Reader",
+    "ResultEvent",
     "RetryAfter",
     "Route",
     "RunSummary",
     "Schedule",
     "Session",
+    "SessionDefinition",
     "Settings",
     "Skip",
+    "Snapshot",
     "Status",
     "Step",
     "StopMode",
+    "Subscription",
     "Unavailable",
     "Version",
     "Vetoed",
     "Workflow",
+    "WorkflowDefinition",
     "YuktaError",
     "events",
     "hookimpl",

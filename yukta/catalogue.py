@@ -7,7 +7,7 @@ from typing import Any, Literal, Union, get_args, get_origin
 import attrs
 
 from yukta.expressions import Expression, Interpolated
-from yukta.nodes import Node, Role
+from yukta.nodes import DEFAULT_PORT, Node, Role
 from yukta.records import default_of, fields_by_key, write_record
 from yukta.values import Json
 
@@ -40,12 +40,25 @@ class NodeType:
     role: Role
     description: str
     config_schema: tuple[ConfigField, ...]
+    ports: tuple[str, ...]
+    """Those that it offers unless its config says otherwise."""
+
+
+def usual_ports(node_type: type[Node]) -> tuple[str, ...]:
+    if node_type.role is Role.TERMINAL:
+        return ()
+    try:
+        return tuple(node_type().traits().ports)
+    except Exception:  # it needs a config before it can say
+        return (DEFAULT_PORT,)
 
 
 def describe_type(node_type: type[Node]) -> NodeType:
     schema = tuple(_describe(key, field) for key, field in fields_by_key(node_type).items())
     description = inspect.cleandoc(node_type.__doc__ or "")
-    return NodeType(node_type.type_name, node_type.role, description, schema)
+    return NodeType(
+        node_type.type_name, node_type.role, description, schema, usual_ports(node_type)
+    )
 
 
 def _describe(key: str, field: "attrs.Attribute[Any]") -> ConfigField:

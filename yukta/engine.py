@@ -1,10 +1,11 @@
 """Opening an engine, and giving it workflows."""
 
+import heapq
 import logging
 import os
 from collections.abc import AsyncIterator, Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager
-from typing import Any
+from typing import Any, Unpack
 
 import trio
 
@@ -12,17 +13,22 @@ from yukta.catalogue import NodeType, describe_type
 from yukta.commands import SCHEDULER, Action, Command
 from yukta.control import shutdown
 from yukta.control.admission import Limits
-from yukta.control.event_feed import Subscription
-from yukta.control.retention import prune_regularly
+from yukta.control.event_feed import Observation, Subscription, Types
+from yukta.control.hooks import accept_call
+from yukta.control.retention import start_retention
 from yukta.control.supervision import Supervision
 from yukta.definition.builder import Workflow
-from yukta.definition.files import read_json, read_session
+from yukta.definition.files import read_json, read_session, read_workflow
+from yukta.definition.layout import Layout
 from yukta.definition.records import SessionDefinition
-from yukta.errors import Invalid, Problem
-from yukta.events import ControlOutcome, Event, NodeTypeChanged
-from yukta.execution import Execution
-from yukta.journal import MemoryStore, RunQuery, Store
+from yukta.engine_settings import EngineSettings
+from yukta.errors import Conflict, Invalid, Problem, Unavailable
+from yukta.events import ControlOutcome, NodeTypeChanged
+from yukta.execution import Approval, Execution, sealed_argument
+from yukta.idle_settings import name_idle_keys
+from yukta.journal import MemoryStore, Store
 from yukta.journal.recovery import Recovery
+from yukta.listings import RunFilter, list_approvals, list_runs
 from yukta.nodes import Node
 from yukta.progress import LiveNode, RunSummary, live_nodes_of
 from yukta.records import read_record
@@ -30,9 +36,9 @@ from yukta.registry import Registry
 from yukta.runtime.clock import Clock
 from yukta.runtime.plan import Plan
 from yukta.runtime.runtime import Runtime
-from yukta.session import Session, as_status, list_runs
-from yukta.settings import EngineSettings, SettingGroups, Settings
-from yukta.status import Status
+from yukta.session import Session
+from yukta.settings import SettingGroups, Settings
+from yukta.store_location import StoreSettings
 from yukta.supervisors import SupervisorStatus
 from yukta.values import Json
 
@@ -63,6 +69,7 @@ async def open_engine(
     raw = settings if isinstance(settings, Settings) else Settings(settings or {})
     # The keys of a plugin that failed to load are unknown, which must not stop the others.
     groups = raw.read(registry.setting_groups, strict=not registry.failures)
+    name_idle_keys(raw, raw.found(StoreSettings))
     supervisors = [
         each for some in registry.hook.yukta_supervisors(settings=groups) for each in some
     ]
@@ -102,8 +109,7 @@ async def _take_over(runtime: Runtime) -> Recovery:
     await recovery.load()
     recovery.resume_ready()
     runtime.schedules.look()
-    if runtime.store.durable:
-        runtime.spawn(prune_regularly, runtime)
+    start_retention(runtime)
     return recovery
 
 
@@ -132,6 +138,10 @@ class Engine:
     def durable(self) -> bool:
         """Whether runs outlast this engine."""
         return self._runtime.store.durable
+
+    @property
+    def settings(self) -> SettingGroups:
+        return self._runtime.groups
 
     async def define(self, session: str, *workflows: Workflow) -> Session:
         """Add or update just these workflows, and bind their functions. Raises `Invalid`."""
@@ -207,45 +217,122 @@ class Engine:
     async def session(self, id: str) -> Session:
         return Session(self._runtime, self._library.session(id).session_id)
 
-    async def sessions(self) -> list[Session]:
-        return [Session(self._runtime, id) for id in sorted(self._library.sessions)]
+    def layout(self, draft: Mapping[str, Json], session: str = "") -> Layout:
+        """Check one workflow in JSON, as though it were in *session*. Nothing is saved."""
+        try:
+            sealed = sealed_argument(self._runtime, draft, "workflow")
+            name = sealed.get("workflowId") if isinstance(sealed, dict) else None
+            return self._library.lay_out(session, read_workflow(sealed, str(name or "")))
+        except Invalid as error:
+            return Layout(list(error.problems), {}, {}, [], [])
+
+    async def sessions(
+        self, *, only: Collection[str] | None = None, after: str = "", limit: int | None = None
+    ) -> list[Session]:
+        """By id. For the next page, pass the last one as *after*."""
+        later = [id for id in self._library.sessions if id > after and (only is None or id in only)]
+        ids = sorted(later) if limit is None else heapq.nsmallest(limit, later)
+        return [Session(self._runtime, id) for id in ids]
 
     async def execution(self, id: str) -> Execution:
         return Execution(self._runtime, await self._runtime.file_of(id))
 
+    def live_execution(self, id: str) -> Execution | None:
+        """Without waiting, as an observer needs it. None once the run is over."""
+        run = self._runtime.live.get(id)
+        return None if run is None else Execution(self._runtime, run.file)
+
     async def executions(
-        self, *, status: Status | str | None = None, before: str | None = None, limit: int = 100
+        self,
+        *,
+        sessions: Collection[str] | None = None,
+        workflow: str | None = None,
+        **matching: Unpack[RunFilter],
     ) -> list[RunSummary]:
-        """The runs of all sessions, paged like `Session.history`."""
-        return await list_runs(
-            self._runtime, RunQuery(None, None, as_status(status), before, limit)
+        """The runs of all sessions, or of some, paged like `Session.history`."""
+        return await list_runs(self._runtime, sessions, workflow, matching)
+
+    async def approvals(self, *, sessions: Collection[str] | None = None) -> list[Approval]:
+        """The open approvals of all sessions, or of some, the oldest first."""
+        return await list_approvals(
+            self._runtime, lambda run: sessions is None or run.record.outline.session_id in sessions
         )
+
+    async def call_hook(
+        self, session: str, path: str, headers: Mapping[str, str], body: bytes
+    ) -> Execution:
+        """Start the workflow whose trigger owns *path*. Raises `Vetoed` if that refuses."""
+        workflow, payload, key = accept_call(self._runtime, session, path, headers, body)
+        owner = Session(self._runtime, session)
+        try:
+            return await owner.start(workflow, payload, key=key)
+        except Conflict:  # a sender may change the headers of a call that it repeats
+            return await owner.find(workflow, key or "")
 
     def events(
         self,
         *,
         execution: Execution | str | None = None,
-        types: "Collection[type[Event]] | None" = None,
+        types: Types = None,
+        where: Callable[[Any], bool] | None = None,
     ) -> Subscription:
         """Subscribe to events from now on: `with engine.events() as feed: async for event in feed`.
 
         *types* are classes from `yukta.events`, base classes included. The default is all but
-        those about single messages.
+        measurements and those about single messages.
         """
         self._runtime.check_open()
-        only = execution.id if isinstance(execution, Execution) else execution
+        return Subscription(self._runtime.events, types, _id_of(execution), where)
 
-        def is_of_run(event: Event) -> bool:
-            return getattr(event, "execution_id", None) == only
+    def observe(
+        self,
+        observer: Callable[[Any], object],
+        *,
+        execution: Execution | str | None = None,
+        types: Types = None,
+    ) -> Observation:
+        """Like `events`, but *observer* is called with each event as it happens.
 
-        return self._runtime.events.subscribe(types, None if only is None else is_of_run)
+        That is in the middle of a step, so it must be quick, and must change nothing in the engine.
+        """
+        self._runtime.check_open()
+        return Observation(self._runtime.events, types, _id_of(execution), observer)
 
     async def audit(
-        self, execution: Execution | str | None = None, *, limit: int = 100
+        self,
+        execution: Execution | str | None = None,
+        *,
+        sessions: Collection[str] | None = None,
+        limit: int = 100,
     ) -> list[ControlOutcome]:
         """The commands that were applied or refused, the newest first."""
-        only = execution.id if isinstance(execution, Execution) else execution
-        return await self._runtime.bus.read_audit(only, limit)
+        return await self._runtime.bus.read_audit(_id_of(execution), limit, sessions)
+
+    async def check_health(self) -> None:
+        """Raises `Unavailable` if the engine is closing, or its store fails."""
+        runtime = self._runtime
+        if runtime.closing:
+            raise Unavailable("the engine is closed or closing", "shutdown")
+        await runtime.committed(patient=False)
+        await runtime.store.read_document("limits", "", "")
+
+    @property
+    def outage(self) -> Unavailable | None:
+        """Why the last commit failed, until one succeeds."""
+        return self._runtime.committer.outage if self._runtime.committer else None
+
+    def gauges(self) -> dict[str, float]:
+        """Figures that are read off the engine as it is, by their names as metrics."""
+        runtime, limits = self._runtime, self._runtime.admission.limits()
+        sizes = (size for run in runtime.live.values() for size in run.record.recorded.values())
+        return {
+            "yukta.executions.running": limits.running,
+            "yukta.executions.queued": limits.queued,
+            "yukta.workflow.cache.size": self._library.plan_count,
+            "yukta.tracker.queue.depth": runtime.committer.backlog if runtime.committer else 0,
+            "yukta.checkpoint.bytes": sum(size for size in sizes if size > 0),
+            "yukta.secrets.masked": runtime.secrets.replaced,
+        }
 
     async def limits(self) -> Limits:
         return self._runtime.admission.limits()
@@ -302,6 +389,10 @@ class Engine:
 
     def catalogue(self) -> list[NodeType]:
         return [describe_type(cls) for _, cls in sorted(self._registry.node_types.items())]
+
+
+def _id_of(execution: Execution | str | None) -> str | None:
+    return execution.id if isinstance(execution, Execution) else execution
 
 
 def _refuse_or_warn(problems: list[Problem]) -> None:

@@ -13,6 +13,10 @@ class YuktaError(Exception):
 class NotFound(YuktaError, LookupError):
     """There is no such session, workflow, execution, node or approval."""
 
+    def __init__(self, message: str, hint: str = "") -> None:
+        super().__init__(message + hint)
+        self.message = message
+
 
 class Conflict(YuktaError):
     """The request is well formed, but the present state does not allow it."""
@@ -31,7 +35,11 @@ class OverLimit(YuktaError):
 
 
 class Unavailable(YuktaError):
-    """The engine is closed, lacks a workflow's code, or cannot write its store."""
+    """It cannot be done now. `reason`: store, shutdown, or code that this engine lacks."""
+
+    def __init__(self, message: str, reason: str = "store") -> None:
+        super().__init__(message)
+        self.reason = reason
 
 
 @attrs.frozen
@@ -43,11 +51,13 @@ class Problem:
     node: str | None = None
     workflow: str | None = None
     warning: bool = False
+    cause: str | None = None
+    """The text of an unexpected exception behind it, which is not for strangers to read."""
 
     def __str__(self) -> str:
         places = (("workflow", self.workflow), ("node", self.node), ("field", self.field))
         where = ", ".join(f"{kind} {name!r}" for kind, name in places if name)
-        return f"{where}: {self.message}" if where else self.message
+        return (f"{where}: {self.message}" if where else self.message) + _detail(self.cause)
 
 
 class Invalid(YuktaError, ValueError):

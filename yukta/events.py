@@ -24,10 +24,19 @@ class NodeTypeChanged(Event):
 
 
 @attrs.frozen(kw_only=True)
+class Measurement(Event):
+    """A count or a time in seconds, for metrics. Only asking by type gets these."""
+
+    name: str
+    value: float
+    tags: dict[str, str]
+
+
+@attrs.frozen(kw_only=True)
 class ControlOutcome(Event):
     """A command was applied or refused. These are also the entries of the audit.
 
-    `execution_id` is `scheduler` for a change of limits.
+    `execution_id` is `scheduler` for a change of limits, and for a deletion.
     """
 
     execution_id: str
@@ -102,6 +111,20 @@ class MessageEvent(NodeEvent):
 
 
 @attrs.frozen(kw_only=True)
+class NodeReached(MessageEvent):
+    """A node's first message has arrived."""
+
+    payload: Json
+
+
+@attrs.frozen(kw_only=True)
+class ItemsYielded(MessageEvent):
+    """Some of what a generator makes of its message."""
+
+    outputs: list[Json]
+
+
+@attrs.frozen(kw_only=True)
 class WorkStarted(MessageEvent):
     attempt: int
     payload: Json
@@ -110,7 +133,7 @@ class WorkStarted(MessageEvent):
 @attrs.frozen(kw_only=True)
 class WorkSucceeded(MessageEvent):
     outputs: list[Json]
-    """At a terminal, the result. Empty for a generator, whose items have left already."""
+    """At a terminal, the result. Empty for a generator, whose items were `ItemsYielded`."""
 
 
 @attrs.frozen(kw_only=True)

@@ -17,10 +17,12 @@ from yukta.journal import Fault, RunFile
 from yukta.nodes import Role
 from yukta.progress import Progress, progress_of
 from yukta.runtime.deliveries import Delivery
-from yukta.runtime.feeds import LogStream, ResultStream, read_results
+from yukta.runtime.feeds import LogLine, LogStream, Reader, ResultStream, read_results
 from yukta.runtime.lane import Lane
+from yukta.runtime.result_events import ResultEvents, last_results
 from yukta.runtime.run import Run
 from yukta.runtime.runtime import Runtime
+from yukta.runtime.status_history import Snapshot, StatusStream
 from yukta.status import Status, StopMode
 from yukta.values import Json, copy_json
 
@@ -55,6 +57,15 @@ class Execution:
     def workflow_id(self) -> str:
         return self._file.record.outline.workflow_id
 
+    @property
+    def payload(self) -> Json:
+        return copy_json(self._file.record.payload)
+
+    @property
+    def definition(self) -> Json:
+        """The workflow that it began with, in JSON."""
+        return copy_json(self._file.record.outline.definition)
+
     async def wait(self) -> Status:
         """The final status, once the run has ended, cleaned up, undone its work and been stored.
 
@@ -65,6 +76,10 @@ class Execution:
             await run.wait_over()
         self._check_ended()
         return record.status
+
+    def peek(self) -> Progress:
+        """The progress at this instant. Unlike `progress`, it may show what is not stored yet."""
+        return progress_of(self._file.record, self._runtime.live.get(self.id))
 
     async def progress(self) -> Progress:
         runtime = self._runtime
@@ -112,9 +127,29 @@ class Execution:
         terminal = None if node is None else self._terminal(node)
         return ResultStream(self._runtime, self._file, terminal, type, self._raise_unless_succeeded)
 
-    def logs(self, node: str | None = None) -> LogStream:
-        """`await` it for the lines so far, or follow them with `async for`."""
-        return LogStream(self._runtime, self._file, None if node is None else self._index(node))
+    def logs(self, node: str | None = None, *, start: int = 0) -> Reader[LogLine]:
+        """`await` it for the lines so far, or follow them with `async for`.
+
+        *start* is the `sequence` of the first one wanted. Those numbers outlast a crash.
+        """
+        index = None if node is None else self._index(node)
+        return LogStream(self._runtime, self._file, index, start)
+
+    def result_events(self, node: str | None = None, *, start: int = 0) -> ResultEvents:
+        """The results, each terminal's end, and the run's end. It is read like `logs`."""
+        terminal = None if node is None else self._terminal(node)
+        return ResultEvents(self._runtime, self._file, terminal, start)
+
+    def snapshots(self, *, start: int | None = None, history: bool = True) -> Reader[Snapshot]:
+        """The progress after each change of a status. It is read like `logs`.
+
+        With neither *start* nor *history*, it begins with the latest.
+        """
+        return StatusStream(self._runtime, self._file, start, history)
+
+    async def last_results(self) -> dict[str, Json]:
+        """The latest result of each terminal that has one."""
+        return await last_results(self._runtime, self._file)
 
     async def pause(self, *, by: str | None = None) -> None:
         """Close every node's gate and hold every clock. *by* names the sender in the audit."""
@@ -186,7 +221,9 @@ class Execution:
 
     def _check_ended(self) -> None:
         if self._file.record.ended is None or self._file.record.id in self._runtime.left:
-            raise Unavailable(f"the engine closed while execution {self.id} was unfinished")
+            raise Unavailable(
+                f"the engine closed while execution {self.id} was unfinished", "shutdown"
+            )
 
     def _raise_unless_succeeded(self) -> None:
         record = self._file.record
@@ -214,6 +251,7 @@ class Approval:
     _runtime: Runtime = attrs.field(repr=False, eq=False)
     id: str
     execution_id: str
+    session_id: str
     workflow_id: str
     node_id: str
     name: str
@@ -232,6 +270,7 @@ class Approval:
             lane.run.runtime,
             approval_id(lane, delivery),
             record.id,
+            record.outline.session_id,
             record.outline.workflow_id,
             lane.node.id,
             parked.signal,

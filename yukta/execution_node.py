@@ -100,12 +100,17 @@ class ExecutionNode:
         node = run.plan.graph.by_id.get(self.id) if run else None
         if not (run and node) or node.index not in run.live_nodes():
             raise NotFound(f"Node {self.id!r} is not live")
+        outcome = "failed"
         try:
             answer = node.behaviour.admin(command)
             answer = await answer if inspect.isawaitable(answer) else answer
+            outcome = "handled"
         except (Invalid, Conflict):
             raise
         except Exception as error:
             text = execution._runtime.secrets.mask.text(f"{type(error).__name__}: {error}")
             raise Invalid(f"Node {self.id!r} refused the command: {text}") from None
+        finally:
+            events = execution._runtime.events
+            events.measure("yukta.plugin.events", plugin=node.type_name, outcome=outcome)
         return execution._runtime.secrets.mask.value(execution._sealed(answer, "answer"))

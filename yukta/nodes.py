@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import attrs
 
-from yukta.errors import Conflict
+from yukta.errors import Conflict, Vetoed
 from yukta.messages import Message
 from yukta.outcomes import SKIP
 from yukta.values import Json
@@ -57,6 +57,17 @@ class Traits:
     """The workflows that it may run as children. A recovered run waits until they are defined."""
     report: Mapping[str, Json] = attrs.field(factory=dict)
     """For a terminal: what joins its metadata once a message has reached it."""
+    hook: str | None = None
+    """For a trigger: the path, under `/hooks/{sessionId}/`, whose calls go to its `accept`."""
+
+
+@attrs.frozen
+class HookCall:
+    """A call from outside, which nobody has checked yet. Header names are in lower case."""
+
+    headers: Mapping[str, str]
+    body: bytes
+    secret: Callable[[str], str]
 
 
 def doc(text: str) -> dict[str, str]:
@@ -100,6 +111,13 @@ class Trigger(Processor):
     """Starts with the run, by being given one message that holds the start payload."""
 
     role = Role.TRIGGER
+
+    def accept(self, call: HookCall) -> tuple[Json, str | None]:
+        """The payload and the idempotency key of the run that *call* starts. Must not block.
+
+        Raise `Vetoed` for a call that does not prove its sender.
+        """
+        raise Vetoed("this trigger takes no calls")
 
 
 class Terminal(Processor):

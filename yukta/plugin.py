@@ -2,12 +2,23 @@
 
 from yukta.commands import Action, Command
 from yukta.cron import Cron
-from yukta.definition.files import read_json
+from yukta.definition.files import parse_json, read_json
 from yukta.definition.site import Site
 from yukta.errors import AbortRun, BadInput, NodeError, RetryAfter
 from yukta.hookspecs import hookimpl
 from yukta.messages import Message, iso_time
-from yukta.nodes import Collector, Group, Joiner, Node, Processor, Terminal, Traits, Trigger, doc
+from yukta.nodes import (
+    Collector,
+    Group,
+    HookCall,
+    Joiner,
+    Node,
+    Processor,
+    Terminal,
+    Traits,
+    Trigger,
+    doc,
+)
 from yukta.outcomes import (
     SKIP,
     Answer,
@@ -20,14 +31,15 @@ from yukta.outcomes import (
     Wait,
     Wake,
 )
-from yukta.records import nearest, read_record
+from yukta.records import Size, nearest, read_record
 from yukta.runtime.context import Context
 from yukta.runtime.session_data import SessionData
 from yukta.settings import SettingGroups, setting
 from yukta.supervisors import ControlPlane, Decision, Send, Sent, Supervisor
-from yukta.values import Json
+from yukta.values import MAX_DEPTH, Json, is_json
 
 __all__ = [
+    "MAX_DEPTH",
     "SKIP",
     "AbortRun",
     "Action",
@@ -42,6 +54,7 @@ __all__ = [
     "Cron",
     "Decision",
     "Group",
+    "HookCall",
     "Joiner",
     "Json",
     "Many",
@@ -57,6 +70,7 @@ __all__ = [
     "SessionData",
     "SettingGroups",
     "Site",
+    "Size",
     "Sleep",
     "Supervisor",
     "Terminal",
@@ -66,8 +80,10 @@ __all__ = [
     "Wake",
     "doc",
     "hookimpl",
+    "is_json",
     "iso_time",
     "nearest",
+    "parse_json",
     "read_json",
     "read_record",
     "setting",

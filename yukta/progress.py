@@ -72,19 +72,23 @@ class Progress(RunSummary):
     definition_version: str
     restart_of: str | None
     continued_as: str | None
+    result_count: int
+    error: str | None
     held: str | None
     """Why a recovered run has not resumed, such as code that is missing."""
     nodes: dict[str, NodeProgress]
     """By id, in topological order."""
 
 
-def _time(seconds: float | None) -> datetime | None:
+def time_at(seconds: float | None) -> datetime | None:
     return None if seconds is None else datetime.fromtimestamp(seconds, UTC)
 
 
 def summary_of(row: RunRow) -> RunSummary:
     ids = row.id, row.session_id, row.workflow_id, row.parent_id
-    return RunSummary(*ids, row.status, datetime.fromtimestamp(row.started, UTC), _time(row.ended))
+    return RunSummary(
+        *ids, row.status, datetime.fromtimestamp(row.started, UTC), time_at(row.ended)
+    )
 
 
 def progress_of(record: RunRecord, run: "Run | None") -> Progress:
@@ -98,6 +102,8 @@ def progress_of(record: RunRecord, run: "Run | None") -> Progress:
         definition_version=record.outline.hash,
         restart_of=record.restart_of,
         continued_as=record.continued_as,
+        result_count=record.result_count,
+        error=record.fault.error if record.fault else None,
         held=run.held if run and record.ended is None else None,
         paused=record.paused and record.ended is None,
         priority=record.priority,
@@ -125,7 +131,7 @@ def live_nodes_of(run: "Run") -> Iterator[LiveNode]:
     for index in sorted(run.live_nodes()):
         node, beat = outline.nodes[index], getattr(run.stations.get(index), "heartbeat_at", None)
         ids = record.id, outline.session_id, outline.workflow_id, node.id, node.type
-        yield LiveNode(*ids, _time(record.began.get(index)), _time(beat))
+        yield LiveNode(*ids, time_at(record.began.get(index)), time_at(beat))
 
 
 def end_of(record: RunRecord, index: int) -> NodeEnd | None:
@@ -155,5 +161,5 @@ def node_progress(record: RunRecord, index: int) -> NodeProgress:
         metadata["replayedFrom"] = record.restart_of
     if node.role is Role.TERMINAL and status in (Status.SUCCESS, Status.SKIPPED):
         metadata |= {"reached": reached, **(copy_json(node.report) if reached else {})}
-    times = _time(record.began.get(index)), _time(end.time if end else None)
+    times = time_at(record.began.get(index)), time_at(end.time if end else None)
     return NodeProgress(node.id, node.type, status, record.received.get(index, 0), *times, metadata)

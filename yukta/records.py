@@ -28,6 +28,10 @@ Record = TypeVar("Record")
 _SECONDS_PER_UNIT = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
+class Size(int):
+    """A number of bytes, written as `1048576`, `512KB` or `1MB`."""
+
+
 def key_of(field: "attrs.Attribute[Any]") -> str:
     camel_case = re.sub(r"_(\w)", lambda match: match[1].upper(), field.name)
     return str(field.metadata.get("key", camel_case))
@@ -168,6 +172,12 @@ def _duration(value: Any, _: type) -> timedelta:
     raise ValueError(f"expected a duration such as 30s, 10m or PT1H, got {value!r:.60}")
 
 
+def _size(value: Any, _: type) -> Size:
+    if not (match := re.fullmatch(r"(\d{1,15}) *([KMGT]?)(?:I?B)?", str(value).strip().upper())):
+        raise ValueError(f"expected a size such as 512KB or 1MB, got {value!r:.60}")
+    return Size(int(match[1]) << 10 * " KMGT".index(match[2] or " "))
+
+
 def _as_list(value: Any, split: bool) -> Any:
     if split and isinstance(value, str):
         return [item for part in value.split(",") if (item := part.strip())]
@@ -187,6 +197,7 @@ def _converter(split_lists: bool) -> cattrs.Converter:
     structure(bool, _boolean)
     structure(str, lambda value, _: expect(value, str))
     structure(timedelta, _duration)
+    structure(Size, _size)
     structure(Expression, lambda value, _: Expression(expect(value, str)))
     structure(Template, lambda value, _: Template(expect(value, str)))
     structure(Interpolated, lambda value, _: Interpolated(value))

@@ -10,10 +10,12 @@ import pluggy
 from yukta import hookspecs
 from yukta.conversion import payload_converter
 from yukta.definition.functions import node_type_of
+from yukta.engine_settings import EngineSettings
 from yukta.errors import Invalid, NotFound
+from yukta.idle_settings import IDLE_GROUPS
 from yukta.nodes import Collector, Joiner, Node, Processor
 from yukta.records import fields_by_key, nearest
-from yukta.settings import EngineSettings
+from yukta.store_location import StoreSettings
 from yukta.values import Codec
 
 _log = logging.getLogger("yukta")
@@ -27,7 +29,7 @@ class Registry:
         self._manager.add_hookspecs(hookspecs)
         self.hook = self._manager.hook
         self.node_types: dict[str, type[Node]] = {}
-        self.setting_groups: list[type] = [EngineSettings]
+        self.setting_groups: list[type] = [EngineSettings, StoreSettings, *IDLE_GROUPS]
         self.failures: list[str] = []
         self._converter = payload_converter()
         self.codec = Codec(self._converter)
@@ -84,8 +86,7 @@ class Registry:
         for node_type in self.node_types.values():
             if type_name in node_type.aliases:
                 return node_type
-        hint = "".join(f"; {failure}" for failure in self.failures)
-        hint = hint or nearest(type_name, self.node_types)
+        hint = "" if self.failures else nearest(type_name, self.node_types)
         raise NotFound(f"Plugin not found for type: {type_name}{hint}")
 
 

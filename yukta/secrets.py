@@ -15,8 +15,9 @@ PREFIX = "decrypted:"
 class Mask:
     """Replaces the values of some secrets, in their usual spellings, by `decrypted:<name>`."""
 
-    def __init__(self) -> None:
+    def __init__(self, on_replace: Callable[[], None]) -> None:
         self.names: set[str] = set()
+        self._on_replace = on_replace
         # One tuple, replaced whole, because threads add secrets while the loop masks.
         self._search: tuple[re.Pattern[str], dict[str, str]] | None = None
 
@@ -38,7 +39,10 @@ class Mask:
         if self._search is None:
             return text
         pattern, labels = self._search
-        return pattern.sub(lambda match: labels[match[0]], text)
+        masked = pattern.sub(lambda match: labels[match[0]], text)
+        if masked != text:
+            self._on_replace()
+        return masked
 
     def value(self, value: Json) -> Json:
         if self._search and type(value) is int:  # a numeric secret that was parsed as JSON
@@ -61,7 +65,14 @@ class Secrets:
 
     def __init__(self, ask_plugins: Callable[..., str | None], sessions: Collection[str]) -> None:
         self._ask_plugins, self._sessions = ask_plugins, sessions
-        self.mask = Mask()
+        self.replaced = 0  # texts in which a secret was masked
+        self.mask = self.new_mask()
+
+    def new_mask(self) -> Mask:
+        return Mask(self._count)
+
+    def _count(self) -> None:
+        self.replaced += 1
 
     def find(self, name: str, session_id: str) -> str:
         variable = _variable(name)

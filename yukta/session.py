@@ -1,45 +1,35 @@
 """A session: a named group of workflows, with their runs, approvals, versions and schedules."""
 
 from time import perf_counter
-from typing import Any, get_args
+from typing import Any, Unpack, get_args
 
 import attrs
 import trio
 
+from yukta.commands import SCHEDULER
 from yukta.control.schedules import Missed, Overlap, Schedule, Stored
-from yukta.control.starting import start_once
+from yukta.control.starting import find_by_key, has_expired, start_once
 from yukta.control.steering import checked_priority, stop_mode
 from yukta.definition.builder import Workflow
 from yukta.definition.functions import Seconds, as_seconds
+from yukta.definition.layout import Layout
 from yukta.definition.mermaid import to_mermaid
+from yukta.definition.records import SessionDefinition, WorkflowDefinition
 from yukta.definition.versions import MAX_NOTE, Diff, Version, diff
 from yukta.errors import Conflict, Invalid, NotFound, YuktaError
 from yukta.execution import Approval, Execution, sealed_argument
-from yukta.journal import RunQuery
-from yukta.progress import RunSummary, summary_of
+from yukta.listings import RunFilter, list_approvals, list_runs
+from yukta.progress import RunSummary
 from yukta.runtime.run import Run
 from yukta.runtime.runtime import Runtime
 from yukta.status import Status, StopMode
 from yukta.values import Json, copy_json
 
-_MAX_PAGE, _SHORTEST_INTERVAL, _FORCE_SECONDS = 1000, 0.001, 30
+_SHORTEST_INTERVAL, _FORCE_SECONDS = 0.001, 30
 
 
 def _id(workflow: str | Workflow) -> str:
     return workflow if isinstance(workflow, str) else workflow.id
-
-
-async def list_runs(runtime: Runtime, query: RunQuery) -> list[RunSummary]:
-    if not 0 < query.limit <= _MAX_PAGE:
-        raise Invalid(f"limit must be from 1 to {_MAX_PAGE}; page on with before=")
-    await runtime.scheduler.breathe()
-    return [summary_of(row) for row in await runtime.store.list_runs(query)]
-
-
-def as_status(status: Status | str | None) -> Status | None:
-    if status is not None and status.upper() not in Status.__members__:
-        raise Invalid(f"the statuses are {', '.join(Status)}; got {status!r:.80}")
-    return None if status is None else Status[status.upper()]
 
 
 class Session:
@@ -53,12 +43,26 @@ class Session:
     def workflow_ids(self) -> list[str]:
         return list(self._library.session(self.id).workflows)
 
+    @property
+    def definition(self) -> SessionDefinition:
+        """What is saved now. Its dicts are the engine's own: never change them."""
+        return self._library.session(self.id)
+
+    def workflow(self, id: str) -> WorkflowDefinition:
+        """One workflow of `definition`."""
+        return self._library.workflow(self.id, id)
+
+    def layout(self, workflow: str) -> Layout:
+        """Its ports and order, and whatever keeps this engine from running it."""
+        return self._library.lay_out(self.id, self.workflow(workflow))
+
     async def start(
         self,
         workflow: str | Workflow,
         payload: Any = None,
         *,
         key: str | None = None,
+        key_expires: bool = False,
         priority: float | None = None,
         version: str | None = None,
         paused: bool = False,
@@ -66,8 +70,11 @@ class Session:
         """Start a run, and return once it is stored. No payload is `{}`.
 
         While a run that was started with *key* is retained, the same key gives that run, or
-        `Conflict` if the payload differs. *version*, or the payload's `yukta.version`, picks a
-        saved version. If the store cannot take the run, this raises `Unavailable` and none begins.
+        `Conflict` if the payload differs. If *key_expires*, that holds only for
+        `yukta.start.idempotency-ttl` after the run's end.
+
+        *version*, or the payload's `yukta.version`, picks a saved version. If the store cannot
+        take the run, this raises `Unavailable` and none begins.
 
         A run that finds no slot is queued by *priority*, or the payload's `yukta.priority`, or else
         refused with `OverLimit`. A *paused* one does nothing until it is resumed.
@@ -89,6 +96,7 @@ class Session:
             saved = self._library.version(self.id, _id(workflow), version)
             plan = self._library.plan_for(self.id, saved.read())
         if key is not None:
+            facts["key_ttl"] = runtime.settings.key_ttl.total_seconds() if key_expires else None
             return Execution(runtime, await start_once(runtime, plan, sealed, key, **facts))
         run = runtime.start(plan, sealed, **facts)
         if runtime.committer is not None:
@@ -148,34 +156,24 @@ class Session:
 
     async def find(self, workflow: str | Workflow, key: str) -> Execution:
         """The run that was started with the idempotency key *key*."""
-        runtime = self._runtime
-        if (id := await runtime.store.find_key(self.id, _id(workflow), key)) is None:
+        file = await find_by_key(self._runtime, self.id, _id(workflow), key)
+        if file is None or has_expired(self._runtime, file):
             raise NotFound(f"No retained run of {_id(workflow)!r} has the key {key!r}")
-        return Execution(runtime, await runtime.file_of(id))
+        return Execution(self._runtime, file)
 
     async def history(
-        self,
-        workflow: str | None = None,
-        *,
-        status: Status | str | None = None,
-        before: str | None = None,
-        limit: int = 100,
+        self, workflow: str | None = None, **matching: Unpack[RunFilter]
     ) -> list[RunSummary]:
-        """The newest runs first. For the next page, pass the last execution id as *before*."""
-        query = RunQuery(self.id, workflow, as_status(status), before, limit)
-        return await list_runs(self._runtime, query)
+        """The newest runs first. For the next page, pass the last execution id as `before`."""
+        return await list_runs(self._runtime, [self.id], workflow, matching)
 
     async def approvals(self, execution: Execution | str | None = None) -> list[Approval]:
         """The open approvals, the oldest first: of all runs, or of one and its children."""
-        await self._runtime.scheduler.breathe()
         only = execution.id if isinstance(execution, Execution) else execution
-        approvals = [
-            Approval.of(lane, delivery)
-            for lane, delivery in self._runtime.approvals.waits.values()
-            if lane.run.record.outline.session_id == self.id and _is_within(lane.run, only)
-        ]
-        await self._runtime.committed(patient=False)  # an id that is shown must outlast a crash
-        return sorted(approvals, key=lambda approval: approval.since)
+        return await list_approvals(
+            self._runtime,
+            lambda run: run.record.outline.session_id == self.id and _is_within(run, only),
+        )
 
     async def approval(self, id: str) -> Approval:
         wait = self._runtime.approvals.waits.get(id)
@@ -240,6 +238,8 @@ class Session:
         """What changed between two versions, or between one and the current definition."""
         library = self._library
         newer = newer or library.versions(self.id, workflow)[0].id
+        if unknown := {older, newer} - {each.id for each in library.versions(self.id, workflow)}:
+            raise NotFound(f"Version of workflow {workflow} not found", f": {min(unknown)}")
         return diff(*(library.version(self.id, workflow, id).read() for id in (older, newer)))
 
     async def note(self, workflow: str, version: str, text: str | None) -> None:
@@ -259,7 +259,9 @@ class Session:
         await self._runtime.committed()
         return newest
 
-    async def delete_workflow(self, workflow: str, *, force: bool = False) -> None:
+    async def delete_workflow(
+        self, workflow: str, *, force: bool = False, by: str | None = None
+    ) -> None:
         """Remove a workflow with its versions and schedules. Its runs' history stays.
 
         Unfinished runs raise `Conflict`, unless *force* cancels them.
@@ -269,14 +271,18 @@ class Session:
         session = self._library.session(self.id)
         kept = {id: each for id, each in session.workflows.items() if id != workflow}
         self._library.save(attrs.evolve(session, workflows=kept), {})
-        self._runtime.schedules.look()
-        await self._runtime.committed()
+        await self._deleted(f"DeleteWorkflow({self.id}, {workflow})", by)
 
-    async def delete(self, *, force: bool = False) -> None:
+    async def delete(self, *, force: bool = False, by: str | None = None) -> None:
         """Remove the session: all its workflows, as by `delete_workflow`, and its stored values."""
         self._library.session(self.id)
         await self._end_runs(None, force)
         self._library.delete_session(self.id)
+        await self._deleted(f"DeleteSession({self.id})", by)
+
+    async def _deleted(self, command: str, by: str | None) -> None:
+        about = {"session_id": self.id, "actor": by}
+        self._runtime.bus.note(SCHEDULER, command, applied=True, reason=None, **about)
         self._runtime.schedules.look()
         await self._runtime.committed()
 

@@ -4,166 +4,26 @@ import logging
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from datetime import timedelta
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, TypeVar
 
 import attrs
-from attrs.validators import ge, gt, optional
 
 from yukta.errors import Invalid, Problem
 from yukta.records import fields_by_key, nearest, read_record
 
 Group = TypeVar("Group")
 
-
-def setting(key: str, doc: str) -> dict[str, str]:
-    """The `metadata` of a settings field. A key that ends in `.*` collects a dict."""
-    return {"key": key, "doc": doc}
+_INDEX = re.compile(r"\[\d{1,6}\]$")
 
 
-@attrs.frozen(kw_only=True)
-class EngineSettings:
-    execution_timeout: float = attrs.field(
-        default=3600,
-        validator=ge(0),
-        metadata=setting(
-            "yukta.session.execution-timeout-seconds",
-            "Working time after which a run ends `TIMED_OUT`, unless its workflow sets its own."
-            " 0 is no limit",
-        ),
-    )
-    drain_timeout: timedelta = attrs.field(
-        default=timedelta(seconds=30),
-        metadata=setting("yukta.stop.drain-timeout", "How long a `DRAIN` stop lets work finish"),
-    )
-    shutdown_timeout: timedelta = attrs.field(
-        default=timedelta(seconds=30),
-        metadata=setting(
-            "yukta.execution.shutdown-timeout", "How long a closing engine lets work finish"
-        ),
-    )
-    max_concurrent: int = attrs.field(
-        default=0,
-        validator=ge(0),
-        metadata=setting("yukta.execution.max-concurrent", "Runs at once. 0 is no limit"),
-    )
-    max_per_workflow: int = attrs.field(
-        default=0,
-        validator=ge(0),
-        metadata=setting(
-            "yukta.execution.max-concurrent-per-workflow", "The same, for each workflow"
-        ),
-    )
-    max_per_session: int = attrs.field(
-        default=0,
-        validator=ge(0),
-        metadata=setting(
-            "yukta.execution.max-concurrent-per-session", "The same, for each session"
-        ),
-    )
-    on_limit: Literal["QUEUE", "REJECT"] = attrs.field(
-        default="QUEUE",
-        metadata=setting(
-            "yukta.execution.on-limit", "`QUEUE` or `REJECT` a start that does not fit"
-        ),
-    )
-    queue_capacity: int = attrs.field(
-        default=100,
-        validator=ge(0),
-        metadata=setting("yukta.execution.queue-capacity", "Starts that may wait for a slot"),
-    )
-    queue_capacity_per_workflow: int = attrs.field(
-        default=0,
-        validator=ge(0),
-        metadata=setting(
-            "yukta.execution.queue-capacity-per-workflow",
-            "The same, for each workflow. 0 is no limit",
-        ),
-    )
-    queue_timeout: timedelta = attrs.field(
-        default=timedelta(),
-        metadata=setting(
-            "yukta.execution.queue-timeout",
-            "A start that waits longer ends `TIMED_OUT`. 0 is never",
-        ),
-    )
-    supervisor_rate: int = attrs.field(
-        default=20,
-        validator=gt(0),
-        metadata=setting(
-            "yukta.supervisor.max-commands-per-second", "For each supervisor. The rest are dropped"
-        ),
-    )
-    supervisor_dry_run: bool = attrs.field(
-        default=False,
-        metadata=setting(
-            "yukta.supervisor.dry-run", "Only record the commands and vetoes of supervisors"
-        ),
-    )
-    max_threads: int = attrs.field(
-        default=1000,
-        validator=gt(0),
-        metadata=setting("yukta.execution.max-threads", "Plain `def` calls at once, over all runs"),
-    )
-    retained_runs: int | None = attrs.field(
-        default=None,
-        validator=optional(ge(0)),
-        metadata=setting(
-            "yukta.execution-log.retained-runs",
-            "Newest finished runs kept. Unset: 10,000 in memory, and no limit on disk",
-        ),
-    )
-    retention: timedelta = attrs.field(
-        default=timedelta(days=30),
-        metadata=setting(
-            "yukta.execution-log.retention",
-            "How long a durable store keeps a finished run. 0 is for ever",
-        ),
-    )
-    auto_resume: bool = attrs.field(
-        default=True,
-        metadata=setting(
-            "yukta.restart.auto-resume",
-            "Whether unfinished runs go on at the next open. If not, they end `ABORTED`",
-        ),
-    )
-    recorded_bytes: int | None = attrs.field(
-        default=None,
-        validator=optional(ge(0)),
-        metadata=setting(
-            "yukta.restart.bytes-per-node",
-            "Output of one node in one run that is kept for restarts from a later node."
-            " Unset: 256 MiB on disk, 4 MiB in memory",
-        ),
-    )
-    retained_results: int | None = attrs.field(
-        default=None,
-        validator=optional(gt(0)),
-        metadata=setting(
-            "yukta.results.retained-events",
-            "Newest results kept for each run. Unset: all. `results()` raises once some are cut",
-        ),
-    )
-    retained_log_lines: int = attrs.field(
-        default=100_000,
-        validator=gt(0),
-        metadata=setting("yukta.logs.max-lines", "Newest log lines kept for each run"),
-    )
-    enabled_plugins: tuple[str, ...] = attrs.field(
-        default=(),
-        metadata=setting("yukta.plugins.enabled", "Node types to turn on that are off by default"),
-    )
-    allowed_variables: tuple[str, ...] = attrs.field(
-        default=(),
-        metadata=setting(
-            "yukta.variables.allowed", "More names that `${env.X}` and `${sys.x}` may read"
-        ),
-    )
-    variables: dict[str, str] = attrs.field(
-        factory=dict,
-        metadata=setting("yukta.var.*", "Values that workflows read as `${sys.yukta.var.name}`"),
-    )
+def setting(key: str, doc: str, *, variable: str | None = None) -> dict[str, str]:
+    """The `metadata` of a settings field. *variable* is a second name in the environment.
+
+    A key that ends in `.*` collects a dict. One that ends in `[*]` collects a list of records,
+    from keys such as `a.b[0].name`.
+    """
+    return {"key": key, "doc": doc} | ({"variable": variable} if variable else {})
 
 
 @attrs.frozen
@@ -181,7 +41,7 @@ class Settings:
         """Read `--key=value` or `-Dkey=value` *arguments*, then the environment, then a file."""
         values = {}
         for argument in arguments:
-            if not (match := re.fullmatch(r"(?:--|-D)([^=]+\.[^=]+)=(.*)", argument, re.DOTALL)):
+            if not (match := re.fullmatch(r"(?:--(?=[^=]+\.)|-D)([^=]+)=(.*)", argument, re.S)):
                 name = argument.partition("=")[0]
                 raise Invalid(f"unexpected argument {name!r}; a setting looks like --a.b=value")
             values[match[1]] = match[2]
@@ -195,16 +55,13 @@ class Settings:
         read: dict[type, Any] = {}
         known: list[str] = []
         for group in groups:
-            keys = list(fields_by_key(group))
-            known += keys
-            data = {key: value for key in keys if (value := self._find(key, given)) is not None}
+            known += fields_by_key(group)
             try:
-                read[group] = read_record(group, data, split_lists=True)
+                read[group] = self.group(group)
             except Invalid as error:
                 problems += error.problems
-        families = tuple(key[:-1] for key in known if key.endswith(".*"))
         for key in given:
-            if key.startswith("yukta.") and key not in known and not key.startswith(families):
+            if key.startswith("yukta.") and not any(_is_part(key, each) for each in known):
                 problem = Problem(f"unknown setting{nearest(key, known)}", key)
                 if strict:
                     problems.append(problem)
@@ -212,14 +69,73 @@ class Settings:
                     logging.getLogger("yukta").warning("%s", problem)
         if problems:
             raise Invalid(problems)
-        return SettingGroups(read)
+        return SettingGroups(read, given)
 
-    def _find(self, key: str, given: Mapping[str, Any]) -> Any:
-        if key.endswith(".*"):
-            return {name: str(given[name]) for name in given if name.startswith(key[:-1])}
-        variable = re.sub(r"[.-]", "_", key).upper()
-        value = self.values.get(key, self.environment.get(variable, self.file_values.get(key)))
-        return os.fspath(value) if isinstance(value, os.PathLike) else value
+    def group(self, group: type[Group]) -> Group:
+        """One class's settings, for whoever needs them before an engine opens."""
+        try:
+            return read_record(group, self.found(group), split_lists=True)
+        except Invalid as error:
+            raise Invalid(
+                attrs.evolve(each, field=each.field and each.field.replace("[*]", ""))
+                for each in error.problems
+            ) from None
+
+    def found(self, group: type) -> dict[str, Any]:
+        """The raw values of those of a class's keys that are set."""
+        found = {}
+        for key, field in fields_by_key(group).items():
+            sources = self.values, self._from_environment(key, field), self.file_values
+            if key.endswith(".*"):
+                merged = {name: str(v) for each in sources[::-1] for name, v in each.items()}
+                value: Any = {name: v for name, v in merged.items() if _is_part(name, key)} or None
+            else:  # a list comes whole from one source, or items of two would be mixed
+                values = (_value_in(source, key) for source in sources)
+                value = next((each for each in values if each is not None), None)
+            if value is not None:
+                found[key] = os.fspath(value) if isinstance(value, os.PathLike) else value
+        return found
+
+    def _from_environment(self, key: str, field: "attrs.Attribute[Any]") -> dict[str, str]:
+        """The variables that spell *key*, or a part of it, under their dotted names."""
+        stem = key.removesuffix(".*").removesuffix("[*]")
+        # Spring also takes a name with its hyphens left out.
+        spellings = {re.sub(r"[.-]", "_", each).upper() for each in (stem, stem.replace("-", ""))}
+        found = {}
+        for name in (field.metadata.get("variable", ""), *spellings):
+            if stem == key and name in self.environment:
+                found[key] = self.environment[name]
+        for name, value in self.environment.items():
+            for rest in (name[len(each) :].lower() for each in spellings if name.startswith(each)):
+                if key.endswith(".*") and rest.startswith("_"):
+                    found[stem + rest.replace("_", ".")] = value
+                elif re.match(r"_\d+(_|$)|\[\d+\]", rest):
+                    found[stem + re.sub(r"_(\d+)", r"[\1]", rest).replace("_", ".")] = value
+        return found
+
+
+def _is_part(name: str, key: str) -> bool:
+    if key.endswith(".*"):
+        return name.startswith(key[:-1])
+    if key.endswith("[*]"):
+        return name == key[:-3] or re.match(rf"{re.escape(key[:-3])}\[\d+\]\.", name) is not None
+    return _INDEX.sub("", name) == key
+
+
+def _value_in(source: Mapping[str, Any], key: str) -> Any:
+    stem = key.removesuffix("[*]")
+    if stem in source:
+        return source[stem]
+    items: dict[int, dict[str, Any]] = {}
+    for name in source:
+        if name.startswith(f"{stem}[") and _is_part(name, key):
+            index, _, rest = name[len(stem) + 1 :].partition("]")
+            items.setdefault(int(index), {})[rest[1:]] = source[name]
+    records = [
+        {part: _value_in(item, part) for part in {_INDEX.sub("", name) for name in item}}
+        for _, item in sorted(items.items())
+    ]
+    return (records if stem != key else [record[""] for record in records]) or None
 
 
 @attrs.frozen
@@ -227,6 +143,8 @@ class SettingGroups:
     """Checked settings: one instance of each declared class."""
 
     _groups: Mapping[type, Any] = attrs.field(repr=False)
+    given: Mapping[str, Any] = attrs.field(factory=dict, repr=False)
+    """Every key of the arguments and the file, whether or not a class declares it."""
 
     def of(self, group: type[Group]) -> Group:
         instance: Group = self._groups[group]

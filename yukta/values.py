@@ -63,6 +63,11 @@ def copy_if_json(value: Any, depth: int = MAX_DEPTH + 1) -> Json:
     return copy
 
 
+def is_json(value: Any) -> bool:
+    """Whether *value* is plain JSON within the limits of a payload."""
+    return copy_if_json(value, MAX_DEPTH) is not NOT_JSON
+
+
 def are_flat_json(rows: Sequence[Any]) -> bool:
     """Whether *rows* are certainly sound JSON objects of scalars. Far cheaper than a copy."""
     if set(map(type, rows)) != {dict} or set(map(type, set().union(*rows))) != {str}:

@@ -74,6 +74,9 @@ async def test_events_about_single_messages_cover_every_kind_of_node(engine, aut
     with engine.events(types=[events.MessageEvent, events.RunOver]) as feed:
         await start(engine, flow, 4)
         *seen, _ = await until_over(feed)
+    reached = [(e.node_id, e.payload) for e in seen if isinstance(e, events.NodeReached)]
+    assert reached == [("input", 4), ("double", 4), ("flaky", 8), ("collect", 8), ("abs", [8])]
+    seen = [event for event in seen if not isinstance(event, events.NodeReached)]
     assert [told(event) for event in seen[2:]] == [
         *("WorkStarted double", "WorkSucceeded double"),
         *("WorkStarted flaky", "WorkFailed flaky", "WorkStarted flaky", "WorkSucceeded flaky"),

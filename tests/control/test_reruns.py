@@ -108,12 +108,12 @@ async def test_output_is_never_replayed_in_part(engine):
     world = World()
     old = await start(engine, pipeline(world), 600)
     await old.wait()
-    with pytest.raises(yukta.Conflict, match="'fetch' was not all kept"):
+    with pytest.raises(yukta.Invalid, match="'fetch' was not all kept"):
         await old.restart("store")
     flow = yukta.Workflow("flow")
     flow.input.approval("ok").then(world.step("store")).output()
     live = await start(engine, flow)
-    with pytest.raises(yukta.Conflict, match="'ok' has not finished"):
+    with pytest.raises(yukta.Invalid, match="'ok' has not finished"):
         await live.restart("store")
     assert (await live.progress()).status == "RUNNING"
 

@@ -1,5 +1,21 @@
-"""The `yukta` command."""
+"""The `yukta` command, and the parts from which a plugin builds a command of its own."""
 
 from yukta.cli.group import main
+from yukta.cli.interrupts import Interrupts
+from yukta.cli.options import SettingsCommand, as_usage_error, engine_for, run_loop, store_location
+from yukta.cli.output import hanging
+from yukta.cli.sources import Source, open_source, save_sources
 
-__all__ = ["main"]
+__all__ = [
+    "Interrupts",
+    "SettingsCommand",
+    "Source",
+    "as_usage_error",
+    "engine_for",
+    "hanging",
+    "main",
+    "open_source",
+    "run_loop",
+    "save_sources",
+    "store_location",
+]

@@ -62,7 +62,7 @@ class _Commands(click.Group):
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="yukta", message="yukta %(version)s")
 def main() -> None:
-    """Run and check Yukta workflows."""
+    """Run, check and serve Yukta workflows."""
 
 
 main.add_command(run)

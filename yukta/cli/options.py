@@ -1,15 +1,17 @@
 """Settings on the command line, and the engine that they open."""
 
 import re
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from typing import Any
 
 import click
+import trio
 
 from yukta.engine import Engine, open_engine
 from yukta.errors import Invalid
 from yukta.settings import Settings
+from yukta.store_location import StoreSettings
 
 _SETTING = re.compile(r"-D|--[^=]*\.")
 
@@ -48,3 +50,20 @@ async def engine_for(store: str, settings: Settings) -> AsyncIterator[Engine]:
         with as_usage_error():
             engine = await stack.enter_async_context(open_engine(store, settings=settings))
         yield engine
+
+
+def store_location(settings: Settings) -> str:
+    """The store that the settings ask for. Without any, a file in the user's home."""
+    with as_usage_error():
+        return settings.group(StoreSettings).location()
+
+
+def run_loop(main: Callable[[], Awaitable[None]]) -> None:
+    try:
+        trio.run(main)
+    except BaseExceptionGroup as group:
+        # click knows what to do about an interrupt or a closed pipe, but not inside a group.
+        error: BaseException = group
+        while isinstance(error, BaseExceptionGroup) and len(error.exceptions) == 1:
+            error = error.exceptions[0]
+        raise error from error.__cause__

@@ -3,10 +3,9 @@
 from pathlib import Path
 
 import click
-import trio
 
 from yukta.cli.interrupts import Interrupts
-from yukta.cli.options import SettingsCommand, as_usage_error, engine_for
+from yukta.cli.options import SettingsCommand, as_usage_error, engine_for, run_loop
 from yukta.cli.output import engine_warnings_shown, reserved_stdout
 from yukta.cli.results import Results
 from yukta.cli.screen import open_screen
@@ -14,6 +13,7 @@ from yukta.cli.sources import open_source
 from yukta.cli.watch import Watch
 from yukta.definition.files import parse_json, read_json
 from yukta.settings import Settings
+from yukta.store_location import StoreSettings
 from yukta.values import Json
 
 
@@ -25,9 +25,7 @@ from yukta.values import Json
 @click.option(
     "--store",
     metavar="STORE",
-    default=":memory:",
-    show_default=True,
-    help="A SQLite file for runs.",
+    help="A SQLite file for runs.  [default: yukta.store, or :memory:]",
 )
 @click.option("--key", help="An idempotency key: the same one returns to the same run.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object when the run ends.")
@@ -36,7 +34,7 @@ def run(
     workflow: str | None,
     payload: str | None,
     payload_file: str | None,
-    store: str,
+    store: str | None,
     key: str | None,
     as_json: bool,
     settings: Settings,
@@ -46,10 +44,12 @@ def run(
     FILE is a session in JSON, or a .py file that defines workflows.
     """
     start_payload = _read_payload(payload, payload_file)
+    with as_usage_error():
+        location = store or settings.group(StoreSettings).store or ":memory:"
     with reserved_stdout() as stdout, engine_warnings_shown(), open_source(file) as source:
 
         async def run_to_end() -> None:
-            async with engine_for(store, settings) as engine:
+            async with engine_for(location, settings) as engine:
                 session = await source.save(engine)
                 chosen = _choose(workflow, source.workflow_ids)
                 with Interrupts() as interrupts:
@@ -63,14 +63,7 @@ def run(
                     if failure := watch.stopped_by or results.failure:
                         raise failure
 
-        try:
-            trio.run(run_to_end)
-        except BaseExceptionGroup as group:
-            # click knows what to do about an interrupt or a closed pipe, but not inside a group.
-            error: BaseException = group
-            while isinstance(error, BaseExceptionGroup) and len(error.exceptions) == 1:
-                error = error.exceptions[0]
-            raise error from error.__cause__
+        run_loop(run_to_end)
 
 
 def _read_payload(text: str | None, path: str | None) -> Json:

@@ -4,7 +4,7 @@ import re
 import sys
 import traceback
 import types
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -31,6 +31,10 @@ class JsonSource:
         return await engine.load(self.session)
 
     @property
+    def session_id(self) -> str:
+        return str(self.session.get("sessionId"))
+
+    @property
     def workflow_ids(self) -> list[str]:
         """Only for a session that has been found valid."""
         return list(self.session["workflows"])
@@ -53,6 +57,18 @@ class PythonSource:
 
 
 Source = JsonSource | PythonSource
+
+
+async def save_sources(engine: Engine, sources: Mapping[Path, Source]) -> None:
+    """Save all, or none if one has a fault."""
+    owners: dict[str, Path] = {}
+    for path, source in sources.items():
+        if faults := [each for each in await source.problems(engine) if not each.warning]:
+            raise Invalid(Problem(f"{path}: {each}") for each in faults)
+        if owners.setdefault(source.session_id, path) != path:
+            raise Invalid(f"{owners[source.session_id]} and {path} are both {source.session_id!r}")
+    for source in sources.values():
+        await source.save(engine)
 
 
 @contextmanager

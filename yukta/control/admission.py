@@ -6,7 +6,7 @@ A queued run is an ordinary run whose gates are all closed. A child uses its par
 import heapq
 import itertools
 from collections import Counter
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NoReturn
 
 import attrs
 import msgspec
@@ -14,6 +14,7 @@ import msgspec
 from yukta.errors import Invalid, OverLimit
 from yukta.journal import Fault, Outline
 from yukta.runtime.scheduler import Timer
+from yukta.runtime.status_history import tell
 from yukta.status import Status
 from yukta.values import encode
 
@@ -103,12 +104,20 @@ class Admission:
         if must_take:
             return Status.QUEUED
         if settings.on_limit == "REJECT":
-            raise OverLimit("too many runs are under way; try again later", "limit")
+            self._refuse("too many runs are under way; try again later", "limit")
         if len(self._queued) >= settings.queue_capacity:
-            raise OverLimit(f"the queue is full, with {len(self._queued)} runs", "queue_full")
+            self._refuse(f"the queue is full, with {len(self._queued)} runs", "queue_full")
         if 0 < settings.queue_capacity_per_workflow <= self._queued_of[workflow]:
-            raise OverLimit(f"the queue of {outline.workflow_id!r} is full", "workflow_queue_full")
+            self._refuse(f"the queue of {outline.workflow_id!r} is full", "workflow_queue_full")
         return Status.QUEUED
+
+    def _refuse(self, message: str, reason: str) -> NoReturn:
+        self._runtime.events.measure("yukta.executions.rejected", reason=reason)
+        raise OverLimit(message, reason)
+
+    def _time_out(self, run: "Run", fault: Fault) -> None:
+        self._runtime.events.measure("yukta.executions.rejected", reason="queue_timeout")
+        run.finish(Status.TIMED_OUT, fault)
 
     def enter(self, run: "Run") -> None:
         """Count a new or recovered run that is not a child."""
@@ -118,7 +127,7 @@ class Admission:
         if timeout := runtime.settings.queue_timeout.total_seconds():
             fault = Fault(None, f"TimeoutError: it waited longer than {timeout:g} s for a slot")
             left = run.record.started + timeout - runtime.clock.now()
-            timer = runtime.scheduler.later(left, run.finish, Status.TIMED_OUT, fault)
+            timer = runtime.scheduler.later(left, self._time_out, run, fault)
         self._queued[run] = timer
         self._queued_of[_workflow(run)] += 1
         self._line_up(run, keep_place=True)
@@ -147,6 +156,7 @@ class Admission:
 
     def leave_queue(self, run: "Run") -> None:
         if run in self._queued:
+            tell(run)
             if (timer := self._queued.pop(run)) is not None:
                 timer.cancel()
             self._queued_of[workflow := _workflow(run)] -= 1
@@ -180,6 +190,9 @@ class Admission:
         self._admit_soon()
         run.record.status = Status.RUNNING
         run.file.update()
+        tell(run)
+        waited = runtime.clock.now() - run.record.started
+        runtime.events.measure("yukta.execution.queue.wait", waited)
         runtime.events.run_status(run)
         for index in sorted(run.live_nodes()):
             runtime.events.node_status(run, index)

@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Collection
 from datetime import UTC, datetime
 from types import UnionType
 from typing import TYPE_CHECKING
@@ -18,6 +18,7 @@ from yukta.control.supervision import REVIEW_SECONDS, Supervision
 from yukta.errors import BadInput, Conflict, Invalid, NotFound, Unavailable, Vetoed, YuktaError
 from yukta.journal import RunFile
 from yukta.records import nearest
+from yukta.runtime.status_history import tell
 from yukta.status import StopMode
 from yukta.values import decode, encode
 
@@ -40,7 +41,7 @@ _ARGUMENTS: dict[Action, dict[str, type | UnionType]] = {
 def node_index(file: RunFile, node_id: str) -> int:
     ids = [node.id for node in file.record.outline.nodes]
     if node_id not in ids:
-        raise NotFound(f"Node not found: {node_id}{nearest(str(node_id), ids)}")
+        raise NotFound(f"Node not found: {node_id}", nearest(str(node_id), ids))
     return ids.index(node_id)
 
 
@@ -168,43 +169,49 @@ class Bus:
         if run is None or run.record.ended is not None:
             raise Conflict(f"Execution {file.record.id} has ended {file.record.status}")
         if run.held and action is not Action.STOP_WORKFLOW:
-            raise Unavailable(f"Execution {file.record.id} is held: {run.held}")
+            raise Unavailable(f"Execution {file.record.id} is held: {run.held}", "code")
+        tell(run)
         steering.apply(
             run, command, None if index is None or run.held else run.plan.graph.nodes[index]
         )
+        tell(run)
         return None
 
     def audit(
         self, command: Command, session_id: str | None, *, applied: bool, reason: str | None
     ) -> None:
+        id, name, given = command.execution_id, command.name, command.arguments
+        if command.action is Action.SET_LIMITS:
+            # The first two go without their names, as the Java Yukta shows them.
+            bare = tuple(given) == CAPS[:2]
+            caps = (f"{cap}" if bare else f"{key}={cap}" for key, cap in given.items())
+            id, name = SCHEDULER, f"SetLimits({', '.join(caps)})"
+        about = {"node_id": command.node_id, "session_id": session_id, "actor": command.actor}
+        self.note(id, name, applied=applied, reason=reason, **about)
+
+    def note(
+        self, id: str, name: str, *, applied: bool, reason: str | None, **about: str | None
+    ) -> None:
         runtime = self._runtime
         if runtime.closed:
             return
-        id = SCHEDULER if command.action is Action.SET_LIMITS else command.execution_id
-        name = command.name
-        if command.action is Action.SET_LIMITS:
-            name = f"SetLimits({', '.join(f'{k}={v}' for k, v in command.arguments.items())})"
-        entry = {"execution_id": id, "command": name[:_MAX_TEXT], "node_id": command.node_id}
         reason = reason and runtime.secrets.mask.text(reason).encode(errors="replace").decode()
-        now = runtime.clock.now()
-        data = encode(
-            entry
-            | {"time": now, "actor": command.actor, "applied": applied, "reason": reason}
-            | {"session_id": session_id}
-        )
+        entry = {"execution_id": id, "command": name[:_MAX_TEXT], "time": runtime.clock.now()}
+        data = encode(entry | {"applied": applied, "reason": reason} | about)
         runtime.store.append_audit(id, data)
         if runtime.committer is not None:
             runtime.committer.request()
         if events.ControlOutcome in runtime.events.wanted:
-            runtime.events.publish(_outcome(data))
+            runtime.events.publish(_outcome(data), id)
 
-    async def read_audit(self, execution_id: str | None, limit: int) -> list[events.ControlOutcome]:
+    async def read_audit(
+        self, execution_id: str | None, limit: int, sessions: Collection[str] | None
+    ) -> list[events.ControlOutcome]:
         if type(limit) is not int or not 0 < limit <= MAX_AUDIT_PAGE:
             raise Invalid(f"limit must be from 1 to {MAX_AUDIT_PAGE}")
         await self._runtime.committed(patient=False)
-        return [
-            _outcome(data) for data in await self._runtime.store.list_audit(execution_id, limit)
-        ]
+        entries = await self._runtime.store.list_audit(execution_id, limit, sessions)
+        return [_outcome(data) for data in entries]
 
 
 def _outcome(data: bytes) -> events.ControlOutcome:

@@ -1,17 +1,17 @@
-"""Handing events to subscribers. An event is built only if one of them wants its type."""
+"""Handing events to listeners. An event is built only if one of them wants its type and its run."""
 
-from collections import deque
+import logging
+from collections import Counter, deque
 from collections.abc import Callable, Collection
 from datetime import UTC, datetime
 from time import perf_counter
-from types import TracebackType
 from typing import TYPE_CHECKING, Any, Self
 
 import trio
 
 from yukta import events
 from yukta.errors import Invalid, OverLimit
-from yukta.progress import node_progress
+from yukta.progress import end_of, node_progress
 from yukta.runtime.clock import Clock
 from yukta.runtime.scheduler import Scheduler
 from yukta.values import copy_json
@@ -19,50 +19,41 @@ from yukta.values import copy_json
 if TYPE_CHECKING:
     from yukta.runtime.run import Run
 
-BUFFER = 10_000
+BUFFER, _BATCH = 10_000, 256
 _SHARED_WITH_RUN = {"payload", "outputs", "metadata"}  # copied, as a reader may change them
 ALL_TYPES = [
     kind
     for kind in vars(events).values()
     if isinstance(kind, type) and issubclass(kind, events.Event)
 ]
+_PER_MESSAGE = frozenset(kind for kind in ALL_TYPES if issubclass(kind, events.MessageEvent))
+_USUAL = frozenset(ALL_TYPES) - _PER_MESSAGE - {events.Measurement}
+
+Types = Collection[type[events.Event]] | None
 
 
-class Subscription:
-    """Listens from the moment it is made. Leave its `with` block, or `close` it, to stop.
+def _kinds(types: Types) -> frozenset[type]:
+    if types is None:
+        return _USUAL
+    if not (isinstance(types, Collection) and all(kind in ALL_TYPES for kind in types)):
+        raise Invalid("types is a list of classes from yukta.events")
+    return frozenset(kind for kind in ALL_TYPES if issubclass(kind, tuple(types)))
 
-    A reader that falls 10,000 events behind is cut off: after those it gets `OverLimit`.
-    """
+
+class Observation:
+    """Listens from the moment it is made. Leave its `with` block, or `close` it, to stop."""
 
     def __init__(
-        self,
-        feed: "EventFeed",
-        kinds: frozenset[type],
-        accepts: Callable[[events.Event], bool] | None,
-        lossy: bool,
+        self, feed: "EventFeed", types: Types, run_id: str | None, hear: Callable[[Any], object]
     ) -> None:
-        self._feed, self.kinds, self._accepts, self._lossy = feed, kinds, accepts, lossy
-        self._events: deque[events.Event] = deque()
-        self._arrived = trio.lowlevel.ParkingLot()
-        self._closed, self.dropped = False, 0
-
-    def offer(self, event: events.Event) -> None:
-        if type(event) not in self.kinds or (self._accepts and not self._accepts(event)):
-            return
-        if len(self._events) < BUFFER:
-            self._events.append(event)
-            if self._arrived:
-                self._arrived.unpark_all()
-        else:
-            self.dropped += 1
-            if not self._lossy:
-                self.close()
+        self._feed, self.kinds, self.run_id, self.hear = feed, _kinds(types), run_id, hear
+        self.closed = False
+        feed.add(self)
 
     def close(self) -> None:
-        if not self._closed:
-            self._closed = True
+        if not self.closed:
+            self.closed = True
             self._feed.remove(self)
-            self._arrived.unpark_all()
 
     def __enter__(self) -> Self:
         return self
@@ -73,89 +64,160 @@ class Subscription:
     async def __aenter__(self) -> Self:
         return self
 
-    async def __aexit__(
-        self, *_: type[BaseException] | BaseException | TracebackType | None
-    ) -> None:
+    async def __aexit__(self, *_: object) -> None:
         self.close()
+
+
+class Subscription(Observation):
+    """A reader that falls 10,000 events behind is cut off: after those it gets `OverLimit`."""
+
+    def __init__(
+        self,
+        feed: "EventFeed",
+        types: Types,
+        run_id: str | None = None,
+        accepts: Callable[[events.Event], bool] | None = None,
+        lossy: bool = False,
+    ) -> None:
+        self._accepts, self._lossy, self.dropped = accepts, lossy, 0
+        self._events: deque[events.Event] = deque()
+        self._arrived = trio.lowlevel.ParkingLot()
+        super().__init__(feed, types, run_id, self._offer)
+
+    def _offer(self, event: events.Event) -> None:
+        if self._accepts and not self._accepts(event):
+            return
+        if len(self._events) < BUFFER:
+            self._events.append(event)
+            if self._arrived:
+                self._arrived.unpark_all()
+            return
+        self.dropped += 1
+        if not self._lossy:
+            self.close()
+        if not isinstance(event, events.Measurement):
+            self._feed.measure("yukta.tracker.dropped", type=type(event).__name__)
+
+    def close(self) -> None:
+        super().close()
+        self._arrived.unpark_all()
+
+    async def _has_more(self) -> bool:
+        if perf_counter() > self._feed.scheduler.slice_end:
+            await self._feed.scheduler.breathe()
+        while not self._events:
+            if self.closed and self.dropped and not self._lossy:
+                raise OverLimit(f"the reader fell {BUFFER} events behind", "slow_reader")
+            if self.closed:
+                return False
+            await self._arrived.park()
+        return True
+
+    async def next_batch(self) -> list[events.Event]:
+        """Some of the events that are waiting, once there are any. Empty when it is closed."""
+        await self._has_more()
+        return [self._events.popleft() for _ in range(min(len(self._events), _BATCH))]
 
     def __aiter__(self) -> Self:
         return self
 
     async def __anext__(self) -> events.Event:
-        if perf_counter() > self._feed.scheduler.slice_end:
-            await self._feed.scheduler.breathe()
-        while not self._events:
-            if self._closed and self.dropped and not self._lossy:
-                raise OverLimit(f"the reader fell {BUFFER} events behind", "slow_reader")
-            if self._closed:
-                raise StopAsyncIteration
-            await self._arrived.park()
+        if not await self._has_more():
+            raise StopAsyncIteration
         return self._events.popleft()
 
 
 class EventFeed:
     def __init__(self, clock: Clock, scheduler: Scheduler) -> None:
         self._clock, self.scheduler = clock, scheduler
-        self._subscriptions: tuple[Subscription, ...] = ()
-        self.wanted: frozenset[type] = frozenset()
+        # By type, and then by run, with None for the listeners to all runs.
+        self._listeners: dict[type, dict[str | None, dict[Observation, None]]] = {}
+        self._all: set[Observation] = set()
+        self._watched = Counter[str | None]()  # the runs whose single messages someone wants
+        self.wanted = self._listeners.keys()
         self.per_message = False
 
-    def subscribe(
-        self,
-        types: Collection[type[events.Event]] | None,
-        accepts: Callable[[events.Event], bool] | None = None,
-        lossy: bool = False,
-    ) -> Subscription:
-        if types is None:
-            kinds = {kind for kind in ALL_TYPES if not issubclass(kind, events.MessageEvent)}
-        elif isinstance(types, Collection) and all(kind in ALL_TYPES for kind in types):
-            kinds = {kind for kind in ALL_TYPES if issubclass(kind, tuple(types))}
-        else:
-            raise Invalid("types is a list of classes from yukta.events")
-        subscription = Subscription(self, frozenset(kinds), accepts, lossy)
-        self._update((*self._subscriptions, subscription))
-        return subscription
+    def add(self, listener: Observation) -> None:
+        self._all.add(listener)
+        for kind in listener.kinds:
+            self._listeners.setdefault(kind, {}).setdefault(listener.run_id, {})[listener] = None
+        self._count_watcher(listener, +1)
 
-    def remove(self, subscription: Subscription) -> None:
-        self._update(tuple(each for each in self._subscriptions if each is not subscription))
+    def remove(self, listener: Observation) -> None:
+        self._all.remove(listener)
+        for kind in listener.kinds:
+            by_run = self._listeners[kind]
+            del by_run[listener.run_id][listener]
+            if not by_run[listener.run_id]:
+                del by_run[listener.run_id]
+            if not by_run:
+                del self._listeners[kind]
+        self._count_watcher(listener, -1)
 
-    def _update(self, subscriptions: tuple[Subscription, ...]) -> None:
-        self._subscriptions = subscriptions
-        self.wanted = frozenset().union(*(each.kinds for each in subscriptions))
-        self.per_message = any(issubclass(kind, events.MessageEvent) for kind in self.wanted)
+    def _count_watcher(self, listener: Observation, change: int) -> None:
+        if listener.kinds & _PER_MESSAGE:
+            self._watched[listener.run_id] += change
+            if not self._watched[listener.run_id]:
+                del self._watched[listener.run_id]
+            self.per_message = bool(self._watched)
+
+    def watches(self, run: "Run") -> bool:
+        """Whether anyone wants to hear of this run's single messages."""
+        return None in self._watched or run.record.id in self._watched
+
+    def _wants(self, kind: type, run: "Run") -> bool:
+        by_run = self._listeners.get(kind, ())
+        return None in by_run or run.record.id in by_run
 
     def close(self) -> None:
-        for subscription in self._subscriptions:
-            subscription.close()
+        for listener in list(self._all):
+            listener.close()
 
     def time(self, from_now: float = 0) -> datetime:
         return datetime.fromtimestamp(self._clock.now() + from_now, UTC)
 
-    def publish(self, event: events.Event) -> None:
-        for subscription in self._subscriptions:
-            subscription.offer(event)
+    def publish(self, event: events.Event, run_id: str | None = None) -> None:
+        by_run = self._listeners.get(type(event), {})
+        for listener in (*by_run.get(None, ()), *(by_run.get(run_id, ()) if run_id else ())):
+            try:
+                listener.hear(event)
+            except Exception:
+                logging.getLogger("yukta").exception("An observer failed on %s", type(event))
+
+    def measure(self, name: str, value: float = 1, **tags: str) -> None:
+        if events.Measurement in self._listeners:
+            self.publish(events.Measurement(time=self.time(), name=name, value=value, tags=tags))
 
     def of_run(self, kind: type[events.RunEvent], run: "Run", **fields: Any) -> None:
-        if kind in self.wanted:
+        if self._wants(kind, run):
             for name in fields.keys() & _SHARED_WITH_RUN:
                 fields[name] = copy_json(fields[name])
-            outline = run.record.outline
+            id, outline = run.record.id, run.record.outline
             ids = {"session_id": outline.session_id, "workflow_id": outline.workflow_id}
-            self.publish(kind(time=self.time(), execution_id=run.record.id, **ids, **fields))
+            self.publish(kind(time=self.time(), execution_id=id, **ids, **fields), id)
 
     def of_node(self, kind: type[events.NodeEvent], run: "Run", index: int, **fields: Any) -> None:
-        if kind in self.wanted:
+        if kind in self._listeners:
             node = run.record.outline.nodes[index]
             self.of_run(kind, run, node_id=node.id, module=node.type, **fields)
 
     def run_status(self, run: "Run") -> None:
         record = run.record
-        facts = {"payload": record.payload, "error": record.fault.error if record.fault else None}
-        self.of_run(events.WorkflowStatusChanged, run, status=record.status, **facts)
+        if record.ended is not None:
+            seconds = record.ended - record.started
+            self.measure("yukta.execution.duration", seconds, status=record.status)
+        if events.WorkflowStatusChanged in self._listeners:
+            facts = {"payload": record.payload, "error": record.fault and record.fault.error}
+            self.of_run(events.WorkflowStatusChanged, run, status=record.status, **facts)
 
     def node_status(self, run: "Run", index: int) -> None:
-        if events.NodeStatusChanged in self.wanted:
-            now = node_progress(run.record, index)
+        record = run.record
+        if events.Measurement in self._listeners and (end := end_of(record, index)):
+            seconds = end.time - record.began.get(index, end.time)
+            module = record.outline.nodes[index].type
+            self.measure("yukta.node.duration", seconds, module=module, status=end.status)
+        if self._wants(events.NodeStatusChanged, run):
+            now = node_progress(record, index)
             if now.status != "PENDING":
                 fields = {"status": now.status, "metadata": now.metadata}
                 self.of_node(events.NodeStatusChanged, run, index, **fields)

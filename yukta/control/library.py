@@ -5,16 +5,19 @@ from typing import TYPE_CHECKING, Any
 
 import attrs
 
+from yukta.control.hooks import refuse_shared_paths, runnable_plans
+from yukta.definition.layout import Layout
 from yukta.definition.records import SessionDefinition, WorkflowDefinition
 from yukta.definition.site import Surroundings
-from yukta.definition.validation import check_workflow
+from yukta.definition.validation import check_workflow, lay_out
 from yukta.definition.versions import SavedVersion, decode_versions, with_version
+from yukta.engine_settings import EngineSettings
 from yukta.errors import Invalid, NotFound, Problem, Unavailable
 from yukta.journal import Outline, Store
 from yukta.records import nearest, read_record
 from yukta.runtime.clock import Clock
 from yukta.runtime.plan import Plan
-from yukta.settings import EngineSettings, SettingGroups
+from yukta.settings import SettingGroups
 from yukta.values import decode, encode
 
 if TYPE_CHECKING:
@@ -51,19 +54,30 @@ class Library:
         workflows = self.session(session_id).workflows
         if workflow_id not in workflows:
             missing = f"Workflow not found: '{workflow_id}' in session: '{session_id}'"
-            raise NotFound(missing + nearest(str(workflow_id), workflows))
+            raise NotFound(missing, nearest(str(workflow_id), workflows))
         return workflows[workflow_id]
 
     def compile(
         self, session_id: str, definition: WorkflowDefinition, functions: Functions | None = None
     ) -> tuple[Plan | None, list[Problem]]:
         """Without *functions*, with those that this process has bound."""
-        if functions is None:
-            functions = self._functions.get((session_id, definition.workflow_id), {})
-        around = Surroundings(self._registry, self._settings, session_id, definition, functions)
-        graph, problems = check_workflow(around)
+        graph, problems = check_workflow(self._around(session_id, definition, functions))
         timeout = self._settings.of(EngineSettings).execution_timeout
         return Plan(session_id, graph, timeout) if graph else None, problems
+
+    def lay_out(self, session_id: str, definition: WorkflowDefinition) -> Layout:
+        return lay_out(self._around(session_id, definition, None))
+
+    def _around(
+        self, session_id: str, definition: WorkflowDefinition, functions: Functions | None
+    ) -> Surroundings:
+        if functions is None:
+            functions = self._functions.get((session_id, definition.workflow_id), {})
+        return Surroundings(self._registry, self._settings, session_id, definition, functions)
+
+    @property
+    def plan_count(self) -> int:
+        return len({*self._plans.values(), *self._plans_by_hash.values()})
 
     def plan_of(self, session_id: str, workflow_id: str) -> Plan:
         """The current one. Raises `Unavailable` if it is stored but this engine cannot run it."""
@@ -90,10 +104,10 @@ class Library:
             except Invalid as error:
                 plan, problems = None, list(error.problems)
             faults = "; ".join(str(problem) for problem in problems if not problem.warning)
-            known = plan or Unavailable(f"this engine cannot run {faults}")
+            known = plan or Unavailable(f"this engine cannot run {faults}", "code")
             self._plans_by_hash[session_id, hash] = known
         if isinstance(known, Unavailable):
-            raise Unavailable(str(known))
+            raise Unavailable(str(known), "code")
         return known
 
     def node_types_changed(self) -> None:
@@ -111,6 +125,9 @@ class Library:
         """Make *session* the current one. *plans* are those of its new or changed workflows."""
         id = session.session_id
         before = self.sessions.get(id)
+        if any(plan.hooks for plan in plans.values()):
+            unchanged = runnable_plans(self, id, session.workflows.keys() - plans.keys())
+            refuse_shared_paths([*unchanged, *plans.values()])
         for workflow_id in before.workflows.keys() - session.workflows.keys() if before else ():
             self._plans.pop((id, workflow_id), None)
             self._write_versions(id, workflow_id, [])

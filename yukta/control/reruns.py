@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from yukta.commands import Action, Command
 from yukta.definition.graph import Edge, GraphNode
-from yukta.errors import Conflict, Invalid
+from yukta.errors import Conflict, Invalid, NotFound
 from yukta.journal import Chunk, Feed, NodeEnd, NodeMemory, RunFile, RunRecord
 from yukta.journal.entries import replay
 from yukta.journal.records import INCOMPLETE
@@ -118,10 +118,15 @@ def _inherited(old: RunRecord) -> dict[str, Any]:
 
 async def _read(runtime: "Runtime", file: RunFile, plan: Plan, wanted: Sequence[Feed]) -> _Past:
     feeds: dict[Feed, list[Chunk]] = {feed: [] for feed in Feed}
-    for feed in set(wanted) - {Feed.LOG}:
+    for feed in set(wanted) - {Feed.LOG, Feed.STATUS}:
         chunks = feeds[feed]
         while page := await file.read(feed, chunks[-1].end if chunks else 0, 256):
             chunks += page
+    if Feed.OUTPUTS in wanted and len(feeds[Feed.OUTPUTS]) < file.record.output_count:
+        raise NotFound(
+            f"the node outputs of execution {file.record.id} have been removed"
+            " (yukta.restart.retained-executions); restart all of it"
+        )
     past = _Past(file, plan, feeds, replay(file.record, feeds[Feed.JOURNAL])[0], {}, {})
     for _, delivery in past.deliveries:
         if (child_id := _child_of(delivery)) and (child := await runtime.store.find_run(child_id)):
@@ -185,7 +190,7 @@ def _replay_sources(
         if node.index in old.recorded or plan.frames[node.index] is None:
             unrecorded = INCOMPLETE if node.index in old.received else 0
             if old.recorded.get(node.index, unrecorded) == INCOMPLETE:
-                raise Conflict(
+                raise Invalid(
                     f"the output of node {node.id!r} was not all kept"
                     " (yukta.restart.bytes-per-node); restart from that node or an earlier one"
                 )
@@ -202,7 +207,7 @@ def _check_finished(old: RunRecord, feeders: set[GraphNode]) -> None:
         if old.status is not Status.SUCCESS and (
             end is None or end.status not in (Status.SUCCESS, Status.SKIPPED)
         ):
-            raise Conflict(f"node {node.id!r} has not finished, so its output cannot be replayed")
+            raise Invalid(f"node {node.id!r} has not finished, so its output cannot be replayed")
 
 
 class _Muted(Station):
@@ -317,7 +322,7 @@ def _carry_nodes(
         if nodes[index] not in reopened:
             record.ends[index] = old.ends[index]
     results = past.feeds[Feed.RESULTS]
-    record.result_count += results[0].position if results else 0  # a cut stays visible
+    record.result_count += results[0].position if results else old.result_count  # a cut shows
     for chunk in results:
         if nodes[chunk.node] not in fresh:
             run.file.append(Feed.RESULTS, replace(chunk, position=record.result_count))

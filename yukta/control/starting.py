@@ -24,20 +24,37 @@ async def start_once(
     while (other := runtime.claimed.get(claim)) is not None:
         await other.wait()
     runtime.claimed[claim] = released = trio.Event()
-    # Shielded, so that the key is not given up between starting its run and storing it.
     try:
-        if (first_id := await runtime.store.find_key(*claim)) is None:
+        first = await find_by_key(runtime, *claim)
+        if first is None or has_expired(runtime, first):
             runtime.check_starting()
+            if first is not None:
+                runtime.store.release_key(first)
             run = runtime.start(plan, payload, key=key, **facts)
+            # Shielded, so that the key is not given up between starting its run and storing it.
             with trio.CancelScope(shield=True):
                 await runtime.acknowledge(run)
             return run.file
     finally:
         del runtime.claimed[claim]
         released.set()
-    first = await runtime.file_of(first_id)
     if _canonical(first.record.payload) != _canonical(payload):
         raise Conflict(
-            f"the key {key!r} already started execution {first_id}, with another payload"
+            f"the key {key!r} already started execution {first.record.id}, with another payload"
         )
     return first
+
+
+async def find_by_key(
+    runtime: Runtime, session_id: str, workflow_id: str, key: str
+) -> RunFile | None:
+    if (id := await runtime.store.find_key(session_id, workflow_id, key)) is None:
+        return None
+    return run.file if (run := runtime.live.get(id)) else await runtime.store.find_run(id)
+
+
+def has_expired(runtime: Runtime, file: RunFile) -> bool:
+    record = file.record
+    if record.key_ttl is None or record.ended is None or record.id in runtime.live:
+        return False
+    return runtime.clock.now() >= record.ended + record.key_ttl

@@ -51,7 +51,9 @@ class Supervision:
         for hosted in self._hosted:
             if type(supervisor := hosted.supervisor).watch is not Supervisor.watch:
                 accepts = functools.partial(_concerns, supervisor.id)
-                hosted.feed = runtime.events.subscribe(supervisor.event_types, accepts, lossy=True)
+                hosted.feed = Subscription(
+                    runtime.events, supervisor.event_types, None, accepts, lossy=True
+                )
 
     def start(self) -> None:
         for hosted in self._hosted:

@@ -7,10 +7,11 @@ import attrs
 
 from yukta.definition.functions import FunctionNode
 from yukta.definition.records import NodeDefinition, WorkflowDefinition
+from yukta.engine_settings import EngineSettings
 from yukta.errors import Invalid, NotFound, Problem
 from yukta.nodes import ERROR_PORT, Node, Processor, Role
 from yukta.records import read_record
-from yukta.settings import EngineSettings, SettingGroups
+from yukta.settings import SettingGroups
 from yukta.values import Codec, Json
 
 if TYPE_CHECKING:
@@ -95,9 +96,13 @@ class Site:
     def warn(self, field: str | None, message: str) -> None:
         self._report(field, message, warning=True)
 
-    def _report(self, field: str | None, message: str, warning: bool) -> None:
+    def _report(
+        self, field: str | None, message: str, warning: bool, cause: str | None = None
+    ) -> None:
         path = ".".join(filter(None, (self._prefix, field))) or None
-        self._problems.append(Problem(message, path, self.node_id, self.workflow_id, warning))
+        self._problems.append(
+            Problem(message, path, self.node_id, self.workflow_id, warning, cause)
+        )
 
     def within(self, field: str) -> "Site":
         """The same site, with problems reported under *field*."""
@@ -136,7 +141,7 @@ class Site:
         try:
             node_type = self._around.registry.find(type_name)
         except NotFound as error:
-            self.refuse(field, str(error))
+            self._report(field, str(error), False, "; ".join(self._around.registry.failures))
             return None
         name = node_type.type_name
         if node_type.opt_in and name not in self.settings(EngineSettings).enabled_plugins:
@@ -153,5 +158,5 @@ class Site:
             for problem in error.problems:
                 self.refuse(problem.field, problem.message)
         except Exception as error:
-            self.refuse(None, f"{node_type.type_name} could not be prepared: {error!r}")
+            self._report(None, f"{node_type.type_name} could not be prepared", False, repr(error))
         return node if all(problem.warning for problem in self._problems[before:]) else None

@@ -7,9 +7,11 @@ from typing import Any
 
 import attrs
 
+from yukta.catalogue import usual_ports
 from yukta.definition.functions import FunctionNode, FunctionType, options_of
 from yukta.definition.graph import Edge, Graph, GraphNode
 from yukta.definition.joins import trace_joins
+from yukta.definition.layout import Layout
 from yukta.definition.policy import MAX_ATTEMPTS, Policy
 from yukta.definition.records import NodeDefinition
 from yukta.definition.site import Site, Surroundings
@@ -37,12 +39,24 @@ def check_workflow(around: Surroundings) -> tuple[Graph | None, list[Problem]]:
     return _Check(around).run()
 
 
+def lay_out(around: Surroundings) -> Layout:
+    check = _Check(around)
+    check.run()
+    ports = {id: usual_ports(node_type) for id, node_type in check.types.items()}
+    ports |= {id: node.ports for id, node in check.nodes.items() if not node.is_terminal}
+    types = {id: node_type.type_name for id, node_type in check.types.items()}
+    return Layout(check.problems, types, ports, check.edges, check.order)
+
+
 class _Check:
     def __init__(self, around: Surroundings) -> None:
         self.around, self.workflow = around, around.workflow
         self.problems: list[Problem] = []
         self.sites: dict[str, Site] = {}
         self.roles: dict[str, Role] = {}  # of the nodes whose type is known
+        self.types: dict[str, type[Node]] = {}
+        self.edges: list[tuple[str, str, str]] = []
+        self.order: list[str] = []
         self.nodes: dict[str, GraphNode] = {}  # those whose config is sound too
 
     def refuse(self, message: str, field: str | None = None) -> None:
@@ -57,11 +71,11 @@ class _Check:
             self.add_node(definition)
         links = list(self.link_edges())
         self.check_shape(links)
-        order = self.topological_order(links)
+        self.order = self.topological_order(links)
         self.check_ports()
         if not self.sound:
             return None, self.problems
-        graph = Graph(self.workflow, [self.nodes[node_id] for node_id in order])
+        graph = Graph(self.workflow, [self.nodes[node_id] for node_id in self.order])
         for node, message in trace_joins(graph):
             self.sites[node.id].refuse(None, message)
         return graph if self.sound else None, self.problems
@@ -73,7 +87,7 @@ class _Check:
         node_type = site.find_type(definition.type, "type")
         if node_type is None:
             return None
-        self.roles[site.node_id] = node_type.role
+        self.roles[site.node_id], self.types[site.node_id] = node_type.role, node_type
         config, own_keys = dict(definition.config), fields_by_key(node_type)
         options: Any = {}
         if not ("engine" in own_keys and isinstance(config.get("engine"), str)):
@@ -139,6 +153,7 @@ class _Check:
                 repeated = f"{edge.source} -> {edge.target}:{port}"
                 self.refuse(f"repeats the edge {repeated}", f"edges[{index}]")
             seen.add((edge.source, edge.target, port))
+            self.edges.append((edge.source, edge.target, port))
             if source and target:
                 Edge.link(source, port, target)
 

@@ -19,8 +19,8 @@ _log = logging.getLogger("yukta")
 
 
 class Committer:
-    def __init__(self, store: Store, scheduler: Scheduler) -> None:
-        self._store, self._scheduler = store, scheduler
+    def __init__(self, store: Store, scheduler: Scheduler, on_error: Callable[[], None]) -> None:
+        self._store, self._scheduler, self._on_error = store, scheduler, on_error
         self.outage: Unavailable | None = None
         self.halted = False
         self._journals: list[Journal] = []
@@ -51,7 +51,7 @@ class Committer:
         """Return once all so far is stored. Unless *patient*, an outage raises `Unavailable`."""
         while True:
             if self.halted:
-                raise Unavailable("the engine closed before this could be stored")
+                raise Unavailable("the engine closed before this could be stored", "shutdown")
             if (round := self._next) is None:
                 round = self._next = _Round()
             self.request(even_in_outage=not patient)
@@ -78,6 +78,11 @@ class Committer:
 
     def _is_due(self) -> bool:
         return self._wanted and not self.halted and (self.outage is None or self._urged)
+
+    @property
+    def backlog(self) -> int:
+        """The runs whose changes wait for a commit."""
+        return len(self._journals)
 
     @property
     def keeps_someone_waiting(self) -> bool:
@@ -127,6 +132,7 @@ class Committer:
             _log.warning("The store takes writes again")
             self.request()
         else:
+            self._on_error()
             self._retry_timer = self._scheduler.later(_RETRY_SECONDS, self.request, True)
             if before is None:
                 _log.error("Runs wait at their next commit, and starts are refused: %s", error)

@@ -167,7 +167,8 @@ class Journal:
         run.note_time_worked()
         if not run.working:
             store_outputs(run)  # a run that waits should hold as little as it can
-        snapshot = self._room < 0
+        most = run.runtime.settings.compact_after
+        snapshot = self._room < 0 or bool(most and self.position and not self.position % most)
         record = run.record
         if snapshot:
             self.nodes = list(range(len(record.outline.nodes)))

@@ -4,10 +4,11 @@ import bisect
 import contextlib
 import itertools
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 from operator import attrgetter
 
 from yukta.journal.records import Chunk, Feed, RunQuery, RunRecord, RunRow
+from yukta.journal.store import RunFile
 
 RETAINED_RUNS = RETAINED_AUDIT = 10_000
 _end = attrgetter("end")
@@ -28,6 +29,9 @@ class MemoryRunFile:
         # Trimming shifts the whole list, so it waits until there is a good deal to trim.
         if keep is not None and chunk.end - chunks[0].position > keep + keep // 4:
             del chunks[: bisect.bisect_right(chunks, chunk.end - keep, key=_end)]
+
+    def drop(self, feed: Feed) -> None:
+        self._feeds.pop(feed, None)
 
     def update(self) -> None:
         pass
@@ -87,8 +91,15 @@ class MemoryStore:
     def append_audit(self, execution_id: str, entry: bytes) -> None:
         self._audit.append((execution_id, entry))
 
-    async def list_audit(self, execution_id: str | None, limit: int) -> Sequence[bytes]:
-        matching = (entry for id, entry in reversed(self._audit) if execution_id in (None, id))
+    async def list_audit(
+        self, execution_id: str | None, limit: int, sessions: Collection[str] | None = None
+    ) -> Sequence[bytes]:
+        def is_shown(id: str) -> bool:
+            file = self._runs.get(id)
+            return sessions is None or bool(file and file.record.outline.session_id in sessions)
+
+        entries = reversed(self._audit)
+        matching = (entry for id, entry in entries if execution_id in (None, id) and is_shown(id))
         return list(itertools.islice(matching, limit))
 
     def create_run(self, record: RunRecord) -> MemoryRunFile:
@@ -113,6 +124,10 @@ class MemoryStore:
     async def find_key(self, session_id: str, workflow_id: str, key: str) -> str | None:
         return self._keys.get((session_id, workflow_id, key))
 
+    def release_key(self, file: RunFile) -> None:
+        self._keys.pop(_key_of(file.record), None)
+        file.record.key = None
+
     async def list_runs(self, query: RunQuery) -> Sequence[RunRow]:
         matching = (
             record.row()
@@ -121,6 +136,9 @@ class MemoryStore:
             and query.session_id in (None, record.outline.session_id)
             and query.workflow_id in (None, record.outline.workflow_id)
             and query.status in (None, record.status)
+            and (query.text or "") in record.id
+            and (query.since is None or record.started >= query.since)
+            and (query.until is None or record.started <= query.until)
         )
         return list(itertools.islice(matching, query.limit))
 
@@ -128,17 +146,23 @@ class MemoryStore:
         unfinished = [file for file in self._runs.values() if not file.over]
         return [(file, await file.read(Feed.JOURNAL, 0, 2**31)) for file in unfinished]
 
-    async def prune(self, ended_before: float | None, keep: int | None) -> bool:
+    def _expired(self, ended_before: float | None, keep: int | None) -> Iterator[MemoryRunFile]:
         surplus = 0 if keep is None else len(self._finished) - keep
-        kept: deque[MemoryRunFile] = deque()
         for age, file in enumerate(self._finished):
             parent = self._runs.get(file.record.parent_id or "")
             expired = age < surplus or (file.record.ended or 0) < (ended_before or 0)
             if expired and (parent is None or parent.over):
-                self.delete_run(file.record.id)
-            else:
-                kept.append(file)
-        self._finished = kept
+                yield file
+
+    async def prune(self, ended_before: float | None, keep: int | None) -> bool:
+        for file in self._expired(ended_before, keep):
+            self.delete_run(file.record.id)
+        self._finished = deque(file for file in self._finished if file.record.id in self._runs)
+        return False
+
+    async def expire(self, feed: Feed, ended_before: float | None, keep: int | None) -> bool:
+        for file in self._expired(ended_before, keep):
+            file.drop(feed)
         return False
 
 

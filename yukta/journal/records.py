@@ -88,6 +88,7 @@ class RunFacts(msgspec.Struct, omit_defaults=True):
     payload: Json
     started: float
     key: str | None = None
+    key_ttl: float | None = None  # how long after the run's end its key holds
     scheduled_at: float | None = None
     parent_id: str | None = None
     parent_node: int | None = None
@@ -113,6 +114,10 @@ class RunFacts(msgspec.Struct, omit_defaults=True):
     drain_until: float | None = None
     undoing: Undoing | None = None
     lost_work: bool = False  # some unfinished messages could not be kept for a retry
+    terminal_ends: tuple[tuple[int, int], ...] = ()  # each with the count of results before it
+    status_count: int = 0
+    told: str = ""  # how much of each node's story the status feed holds
+    told_state: tuple[Status, str | None] | None = None
 
     received: dict[int, int] = {}
     began: dict[int, float] = {}
@@ -142,6 +147,7 @@ class NodeRow(msgspec.Struct, gc=False, array_like=True):
 class RunRecord(RunFacts, kw_only=True):
     outline: Outline
     cause: BaseException | None = None  # never stored
+    sent_counts: dict[int, int] | None = None  # by node, in memory and under a cap alone
 
     def pack(self) -> bytes:
         """All but the outline, which runs share."""
@@ -193,6 +199,15 @@ class RunQuery(msgspec.Struct, frozen=True):
     status: Status | None = None
     before: str | None = None
     limit: int = 100
+    text: str | None = None  # a part of the id, in lower case
+    since: float | None = None
+    until: float | None = None
+
+    @property
+    def lowest_id(self) -> str:
+        """An id begins with the time at which its run started, or a later one."""
+        stamp = f"{min(max(int((self.since or 0) * 1000) - 1, 0), 2**48 - 1):012x}"
+        return f"{stamp[:8]}-{stamp[8:]}"
 
 
 class Feed(enum.IntEnum):
@@ -203,6 +218,7 @@ class Feed(enum.IntEnum):
     JOURNAL = 2  # its open deliveries: a snapshot, then changes
     OUTPUTS = 3  # what its nodes sent, for restarts
     UNDO = 4  # the work that a failure would undo
+    STATUS = 5  # changes of status, as far as someone has seen them
 
 
 class Chunk(msgspec.Struct, frozen=True, gc=False):

@@ -5,7 +5,7 @@ indivisible steps. `commit` applies all that is queued, in order and as one tran
 must see what has been committed, and may see more.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import Protocol
 
@@ -57,8 +57,10 @@ class Store(Protocol):
     def append_audit(self, execution_id: str, entry: bytes) -> None:
         """An entry goes when its run is pruned."""
 
-    async def list_audit(self, execution_id: str | None, limit: int) -> Sequence[bytes]:
-        """The newest first."""
+    async def list_audit(
+        self, execution_id: str | None, limit: int, sessions: Collection[str] | None = None
+    ) -> Sequence[bytes]:
+        """The newest first. With *sessions*, only those about their runs."""
 
     def create_run(self, record: RunRecord) -> RunFile: ...
 
@@ -68,6 +70,9 @@ class Store(Protocol):
 
     async def find_key(self, session_id: str, workflow_id: str, key: str) -> str | None:
         """The id of the run that was started with this idempotency key."""
+
+    def release_key(self, file: RunFile) -> None:
+        """Take its key from a run that is over, so that a new run may have it."""
 
     async def list_runs(self, query: RunQuery) -> Sequence[RunRow]:
         """The newest first."""
@@ -81,3 +86,6 @@ class Store(Protocol):
         Each call is a small step, and returns whether there may be more. The child of an
         unfinished run stays.
         """
+
+    async def expire(self, feed: Feed, ended_before: float | None, keep: int | None) -> bool:
+        """Like `prune`, but remove only one feed of those runs."""

@@ -16,7 +16,7 @@ from yukta.nodes import Node, Processor, Style
 from yukta.outcomes import SKIP, Many, Route, Wait, Wake
 from yukta.runtime.feeds import read_results
 from yukta.runtime.session_data import SessionData
-from yukta.secrets import PREFIX, Mask, map_text
+from yukta.secrets import PREFIX, map_text
 from yukta.values import Json, copy_json
 
 if TYPE_CHECKING:
@@ -172,7 +172,7 @@ class Context:
         value = self._place.run.runtime.secrets.find(name, self.session_id)
         # The node's own, for all its calls: it may keep the value, and use it in a later one.
         node = self._place.node
-        self._mask = node.mask = node.mask or Mask()
+        self._mask = node.mask = node.mask or self._place.run.runtime.secrets.new_mask()
         self._mask.add(name, value)
         return value
 

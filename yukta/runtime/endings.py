@@ -31,6 +31,9 @@ class Endings:
         if node.is_terminal:
             self.open_terminals -= 1
             self.fault = self.fault or end.fault
+            # The last one to end comes after all results, which needs no note.
+            if self.open_terminals and node.index not in dict(run.record.terminal_ends):
+                run.record.terminal_ends += ((node.index, run.record.result_count),)
         for edge in node.out_edges:
             child = edge.target
             if child.index in ends:

@@ -1,9 +1,10 @@
 """Reading a run's results and log from the store, as they are or as they come."""
 
+import abc
 from collections.abc import AsyncIterator, Generator, Sequence
 from datetime import UTC, datetime
 from time import perf_counter
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import attrs
 
@@ -13,6 +14,8 @@ from yukta.values import decode
 
 if TYPE_CHECKING:
     from yukta.runtime.runtime import Runtime
+
+Item = TypeVar("Item")
 
 _PAGE = 64
 _RESULTS = Feed.RESULTS  # an enum's attributes are slow to read
@@ -26,11 +29,52 @@ class LogLine:
     node_type: str
     stream: str
     text: str
+    sequence: int
 
     def __str__(self) -> str:
         time = self.time.isoformat(timespec="milliseconds").replace("+00:00", "Z")
         source = f"[{time}] [{self.level}] [{self.node_id}/{self.node_type}]"
         return f"{source} {self.stream}: {self.text}"
+
+
+class Reader(abc.ABC, Generic[Item]):
+    """Awaited, it gives the items so far. Iterated, it follows them until the run is over.
+
+    Cancelling a read loses no item.
+    """
+
+    def __init__(self) -> None:
+        self._unread: list[Item] = []  # the next one last
+
+    @abc.abstractmethod
+    async def _read(self, wait: bool) -> list[Item] | None:
+        """The next items, which may be none after a filter. None if no more are to be had."""
+
+    async def next_batch(self, *, wait: bool = True) -> list[Item]:
+        """The next items. Empty at the end or, unless *wait*, when there are no more yet."""
+        batch, self._unread = self._unread[::-1], []
+        while not batch and (read := await self._read(wait)) is not None:
+            batch = read
+        return batch
+
+    async def _so_far(self) -> list[Item]:
+        items: list[Item] = []
+        while batch := await self.next_batch(wait=False):
+            items += batch
+        return items
+
+    def __await__(self) -> Generator[Any, None, list[Item]]:
+        return self._so_far().__await__()
+
+    def __aiter__(self) -> AsyncIterator[Item]:
+        return self
+
+    async def __anext__(self) -> Item:
+        if not self._unread:
+            self._unread = (await self.next_batch())[::-1]
+        if not self._unread:
+            raise StopAsyncIteration
+        return self._unread.pop()
 
 
 class Cursor:
@@ -39,28 +83,36 @@ class Cursor:
     def __init__(self, runtime: "Runtime", file: RunFile, feed: Feed) -> None:
         self._runtime, self._file, self._feed = runtime, file, feed
         self.position = 0
-        self._patient = False
+        self.patient = False  # whoever follows a run also sits out an outage of the store
 
     @property
     def total(self) -> int:
-        record = self._file.record
-        return record.result_count if self._feed is _RESULTS else record.log_count
+        record, feed = self._file.record, self._feed
+        if feed is _RESULTS:
+            return record.result_count
+        return record.log_count if feed is Feed.LOG else record.status_count
+
+    def check_not_left(self) -> None:
+        if self._file.record.id in self._runtime.left:
+            raise Unavailable("the engine closed while the run was unfinished", "shutdown")
 
     async def page(self) -> Sequence[Chunk]:
+        """The next chunks. They are stored, so no crash takes back what a reader has seen."""
         if perf_counter() > self._runtime.scheduler.slice_end:
             await self._runtime.scheduler.breathe()
         total = self.total
-        if self._file.record.id in self._runtime.left:
-            raise Unavailable("the engine closed while the run was unfinished")
-        if self._runtime.committer and self._file.record.id in self._runtime.live:
-            await self._runtime.committed(patient=self._patient)
+        self.check_not_left()
+        if unsettled := self._runtime.committer and self._file.record.id in self._runtime.live:
+            await self._runtime.committed(patient=self.patient)
         chunks = await self._file.read(self._feed, self.position, _PAGE)
-        self.position = chunks[-1].end if chunks else total
+        if unsettled:
+            chunks = [chunk for chunk in chunks if chunk.position < total]
+        self.position = chunks[-1].end if chunks else max(total, self.position)
         return chunks
 
     async def has_more(self) -> bool:
         """Wait until there is something to read (True), or until the run is over."""
-        self._patient = True  # whoever follows a run also sits out an outage of the store
+        self.patient = True
         while self.position >= self.total:
             if (run := self._runtime.live.get(self._file.record.id)) is None:
                 return False
@@ -81,7 +133,7 @@ def payloads_in(
 def _cut_results(runtime: "Runtime") -> Conflict:
     limit = runtime.settings.retained_results
     if limit is None:
-        return Conflict("the run's results have been removed (yukta.execution-log.retention)")
+        return Conflict("the run's results have been removed, as their retention has ended")
     return Conflict(f"results were cut: yukta.results.retained-events keeps the newest {limit}")
 
 
@@ -129,43 +181,34 @@ class ResultStream:
         return self._unread.pop()
 
 
-class LogStream:
-    """Awaited, it gives the lines so far. Iterated, it follows the log until the run is over."""
-
-    def __init__(self, runtime: "Runtime", file: RunFile, node: int | None) -> None:
+class LogStream(Reader[LogLine]):
+    def __init__(self, runtime: "Runtime", file: RunFile, node: int | None, start: int) -> None:
+        super().__init__()
         self._cursor, self._node = Cursor(runtime, file, Feed.LOG), node
-        self._nodes = file.record.outline.nodes
-        self._unread: list[LogLine] = []
+        self._cursor.position, self._record = start, file.record
+        self._end: int | None = None  # of the lines so far, which a busy run must not push away
 
-    async def _next_lines(self) -> list[LogLine]:
-        wanted, lines = self._cursor.position, []
-        for chunk in await self._cursor.page():
-            entries = decode(chunk.data) if self._node in (None, chunk.node) else []
-            if chunk.position > wanted:
-                notice = (
-                    f"{chunk.position - wanted} earlier lines were dropped (yukta.logs.max-lines)"
-                )
-                entries.insert(0, ("WARN", "STDERR", notice))
-            wanted = chunk.position + chunk.count
-            node, time = self._nodes[chunk.node], datetime.fromtimestamp(chunk.time, UTC)
-            lines += [LogLine(time, level, node.id, node.type, *rest) for level, *rest in entries]
+    async def _read(self, wait: bool) -> list[LogLine] | None:
+        cursor, nodes = self._cursor, self._record.outline.nodes
+        self._end = cursor.total if self._end is None else self._end
+        if not (await cursor.has_more() if wait else cursor.position < self._end):
+            self._end = None
+            return None
+        wanted, chunks = cursor.position, await cursor.page()
+        lines = []
+        if (first := chunks[0].position if chunks else cursor.position) > wanted:
+            lines.append(self._notice(wanted, first, chunks[0] if chunks else None))
+        for chunk in chunks:
+            if self._node in (None, chunk.node):
+                [(level, stream, text)] = decode(chunk.data)
+                node, time = nodes[chunk.node], datetime.fromtimestamp(chunk.time, UTC)
+                lines.append(LogLine(time, level, node.id, node.type, stream, text, chunk.position))
         return lines
 
-    async def _so_far(self) -> list[LogLine]:
-        end, lines = self._cursor.total, []
-        while self._cursor.position < end:
-            lines += await self._next_lines()
-        return lines
-
-    def __await__(self) -> Generator[Any, None, list[LogLine]]:
-        return self._so_far().__await__()
-
-    def __aiter__(self) -> AsyncIterator[LogLine]:
-        return self
-
-    async def __anext__(self) -> LogLine:
-        while not self._unread:
-            if not await self._cursor.has_more():
-                raise StopAsyncIteration
-            self._unread = (await self._next_lines())[::-1]
-        return self._unread.pop()
+    def _notice(self, wanted: int, first: int, chunk: Chunk | None) -> LogLine:
+        record = self._record
+        node = record.outline.nodes[chunk.node if chunk else 0]
+        time = datetime.fromtimestamp(chunk.time if chunk else record.ended or record.started, UTC)
+        cap = "yukta.logs.max-lines" if chunk else "the log's retention"
+        text = f"{first - wanted} earlier lines were dropped ({cap})"
+        return LogLine(time, "WARN", node.id, node.type, "STDERR", text, first - 1)

@@ -16,12 +16,13 @@ from msgspec.structs import replace
 
 from yukta.definition.graph import Edge, GraphNode
 from yukta.errors import BadInput
+from yukta.events import NodeReached
 from yukta.messages import Envelope, Turns
 from yukta.nodes import DEFAULT_PORT, ERROR_PORT
 from yukta.runtime.deliveries import NOT_BEGUN, Delivery, Output
 from yukta.runtime.gates import has_gate
 from yukta.runtime.outputs import pick
-from yukta.runtime.watched import run_frame_watched
+from yukta.runtime.watched import report, run_frame_watched, shown
 from yukta.values import NOT_JSON, Json, copy_if_json
 
 if TYPE_CHECKING:
@@ -49,7 +50,8 @@ def deliver(run: "Run", feeder: "Lane | None") -> None:
     """Move every pending batch on. Inboxes that this fills hold back *feeder*."""
     frames, stations, record, feed = run.plan.frames, run.stations, run.record, run.runtime.events
     received, journal, now = record.received, run.journal, run.runtime.clock.now()
-    gated, telling, watched = run.gated, feed.wanted, feed.per_message
+    gated, telling = run.gated, bool(feed.wanted) or run.news is not None
+    watched = feed.per_message and feed.watches(run)
     while (batches := run.pending) or run.ready_stations:
         if not batches:
             station, *run.ready_stations = run.ready_stations
@@ -66,7 +68,10 @@ def deliver(run: "Run", feeder: "Lane | None") -> None:
             else:
                 received[index], record.began[index] = len(payloads), now
                 if telling and index not in record.ends:
-                    feed.node_status(run, index)
+                    if watched:
+                        first = shown(run, payloads[0])
+                        report(NodeReached, run, node, (envelopes[0], turns), payload=first)
+                    run.node_changed(index)
             if journal is not None:
                 journal.nodes.append(index)
             frame = frames[index]

@@ -158,7 +158,7 @@ class Passage(Instant):
         for values, envelopes, turns, loose in self._batches(admitted):
             if self.ended:
                 strand_unhandled(run, node, values, envelopes, turns, loose)
-            elif run.runtime.events.per_message:
+            elif run.runtime.events.watches(run):
                 run_frame_watched(run, node, frame, values, envelopes, turns, loose)
             else:
                 frame(run, values, envelopes, turns, loose)

@@ -31,12 +31,24 @@ class Sent(msgspec.Struct, frozen=True, gc=False, array_like=True):
 decode_sent = msgspec.json.Decoder(list[Sent]).decode
 
 
+def _within(most: int, run: "Run", batches: list[Sent]) -> list[Sent]:
+    recorded, counts = run.record.recorded, dict(run.record.sent_counts or {})
+    for batch in batches:
+        count = len(batch.outputs) + (len(batch.minted[0]) if batch.minted else 0)
+        counts[batch.node] = counts.get(batch.node, 0) + count
+    recorded |= {node: INCOMPLETE for node, count in counts.items() if count > most}
+    run.record.sent_counts = counts
+    return [batch for batch in batches if recorded.get(batch.node) != INCOMPLETE]
+
+
 def store_outputs(run: "Run") -> None:
     """Move the run's buffer to its feed. A node that passes the cap is recorded no further."""
     if not (batches := run.sent):
         return
     record, cap = run.record, run.runtime.recorded_bytes_cap
     run.sent, run.sent_count = [], 0
+    if (most := run.runtime.settings.recorded_messages) is not None and run.journal is None:
+        batches = _within(most, run, batches)
     data = encode(batches)
     if not (run.sealed and len(data) <= cap):  # the last lot needs no accounting
         kept = []

@@ -25,6 +25,7 @@ class Plan:
             if isinstance(node.behaviour, Collector) and node.behaviour.when_empty() is not SKIP
         )
         self.called_workflows = {id for node in nodes for id in node.traits.workflows}
+        self.hooks = [(node.traits.hook, node) for node in nodes if node.traits.hook is not None]
         self.sources = _sources(nodes)
         self.outline = Outline(
             session_id,

@@ -41,6 +41,10 @@ _MAX_LINE_CHARS, _WIDE = 65_536, 8
 # An enum's attributes are slow to read.
 _SUCCESS, _QUEUED, _RESULTS = Status.SUCCESS, Status.QUEUED, Feed.RESULTS
 _NOTHING: dict[str, Json] = {}
+_MEASURED_TALLIES = {
+    "retries": ("yukta.node.retries", "module"),
+    "bufferDropped": ("yukta.edge.dropped", "type"),
+}
 _NO_MEMORY = NodeMemory()
 _node_log = logging.getLogger("yukta.nodes")
 _node_log.addHandler(logging.NullHandler())
@@ -48,10 +52,10 @@ _node_log.addHandler(logging.NullHandler())
 
 class Run:
     __slots__ = (
-        "_abort", "_advance_due", "_causes", "_changed", "_clock", "_drain_timer", "_endings",
-        "_over_event", "_when_over", "children", "context", "file", "gated", "held", "journal",
-        "open", "over", "parent", "pending", "plan", "ready_stations", "record", "replaying",
-        "runtime", "sealed", "sent", "sent_count", "stations", "stranded", "unwinding", "working",
+        "_abort", "_advance_due", "_causes", "_clock", "_drain_timer", "_endings", "_over_event",
+        "_when_over", "children", "context", "file", "gated", "held", "journal", "news", "open",
+        "over", "parent", "pending", "plan", "ready_stations", "record", "replaying", "runtime",
+        "sealed", "sent", "sent_count", "stations", "stranded", "unwinding", "working",
     )  # fmt: skip
 
     def __init__(self, runtime: "Runtime", plan: Plan, file: RunFile) -> None:
@@ -80,7 +84,7 @@ class Run:
         self._endings: Endings | None = None
         self._causes: dict[str | None, BaseException | None] | None = None
         self._abort: Fault | None = None
-        self._changed: trio.Event | None = None
+        self.news: trio.Event | None = None
         self._over_event: trio.Event | None = None
         self._when_over: Sequence[Callable[[], None]] = ()
         self._clock: RunClock | None = None
@@ -214,8 +218,8 @@ class Run:
         record.ends[index] = NodeEnd(status, self.runtime.clock.now(), fault)
         if self.journal is not None:
             self.journal.nodes.append(index)
-        if self.runtime.events.wanted:
-            self.runtime.events.node_status(self, index)
+        if self.runtime.events.wanted or self.news is not None:
+            self.node_changed(index)
         if not complete:
             self.stations[index].close()
         elif (station := self.stations.pop(index, None)) is not None:  # nothing can reach it now
@@ -224,6 +228,10 @@ class Run:
             self.begin_endings()
         else:
             self._endings.untold.append(node)
+
+    def node_changed(self, index: int) -> None:
+        self.announce()
+        self.runtime.events.node_status(self, index)
 
     def fail_node(
         self, node: GraphNode, error: BaseException, status: Status = Status.FAILURE
@@ -341,6 +349,8 @@ class Run:
             self._clock.stop()
         if self._drain_timer is not None:
             self._drain_timer.cancel()
+        if self.news is not None:
+            self.announce()
         self.unwound()
 
     def unwound(self) -> None:
@@ -371,7 +381,7 @@ class Run:
             return
         self.over, self.journal = True, None
         self.runtime.forget(self)
-        self._announce()
+        self.announce()
         if self._over_event is not None:
             self._over_event.set()
         for callback in self._when_over if self.record.ended is not None else ():
@@ -390,27 +400,30 @@ class Run:
             await self._over_event.wait()
 
     async def wait_for_news(self) -> None:
-        """Return when there is a new result or log line, or the run is over."""
-        if self._changed is None:
-            self._changed = trio.Event()
-        await self._changed.wait()
+        """Return when there is a new result, log line or status, or the run is over."""
+        if self.news is None:
+            self.news = trio.Event()
+        await self.news.wait()
 
-    def _announce(self) -> None:
-        if (changed := self._changed) is not None:
-            self._changed = None
+    def announce(self) -> None:
+        if (changed := self.news) is not None:
+            self.news = None
             changed.set()
 
     def tally(self, node: GraphNode, name: str, count: int = 1) -> None:
         tallies = self.record.tallies.get(node.index, {})
         self.record.tallies[node.index] = tallies | {name: tallies.get(name, 0) + count}
         self.touch(node)
+        if name in _MEASURED_TALLIES:
+            metric, tag = _MEASURED_TALLIES[name]
+            self.runtime.events.measure(metric, count, **{tag: node.type_name})
 
     def record_results(self, node: GraphNode, payloads: Sequence[Json]) -> None:
         record, runtime, count = self.record, self.runtime, len(payloads)
         chunk = Chunk(record.result_count, count, node.index, runtime.clock.now(), encode(payloads))
         record.result_count += count
         self.file.append(_RESULTS, chunk, runtime.settings.retained_results)
-        self._announce()
+        self.announce()
 
     def log(self, node: GraphNode, text: str, level: str = "INFO", stream: str = "STDOUT") -> None:
         if self.sealed or self.over:
@@ -422,7 +435,7 @@ class Run:
         record.log_count += 1
         self.file.append(Feed.LOG, chunk, runtime.settings.retained_log_lines)
         self.touch()
-        self._announce()
+        self.announce()
         if runtime.events.wanted:
             facts = {"line": text, "level": level, "stream": stream}
             runtime.events.of_node(events.LogLine, self, node.index, **facts)

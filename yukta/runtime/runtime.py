@@ -1,5 +1,6 @@
 """What the runs of one engine share."""
 
+import functools
 import os
 from collections.abc import Awaitable, Callable, Collection
 from typing import TYPE_CHECKING, Any
@@ -16,9 +17,10 @@ from yukta.control.library import Library
 from yukta.control.schedules import Schedules
 from yukta.definition.functions import FunctionNode, unbound
 from yukta.definition.graph import GraphNode
+from yukta.engine_settings import EngineSettings
 from yukta.errors import NotFound, Unavailable
 from yukta.expressions import Variables
-from yukta.journal import Feed, RunFile, RunRecord, Store
+from yukta.journal import Feed, RunFile, RunQuery, RunRecord, Store
 from yukta.journal.committer import Committer
 from yukta.journal.records import Undoing
 from yukta.runtime.clock import Clock
@@ -29,7 +31,7 @@ from yukta.runtime.scheduler import Scheduler, Timer
 from yukta.runtime.throttle import Throttle
 from yukta.runtime.workers import Workers
 from yukta.secrets import Secrets
-from yukta.settings import EngineSettings, SettingGroups
+from yukta.settings import SettingGroups
 from yukta.status import Status
 from yukta.values import Json
 
@@ -50,14 +52,17 @@ class Runtime:
     ) -> None:
         self._nursery, self.store, self.clock, self.codec = nursery, store, clock, registry.codec
         self.settings = settings = groups.of(EngineSettings)
-        self.variables = Variables(settings.allowed_variables, settings.variables, os.environ)
+        self.groups, allowed = groups, settings.allowed_variables
+        properties = {name: str(groups.given[name]) for name in allowed if name in groups.given}
+        self.variables = Variables(allowed, properties | settings.variables, os.environ)
         self.scheduler = Scheduler()
-        self.committer = Committer(store, self.scheduler) if store.durable else None
+        self.events = EventFeed(clock, self.scheduler)
+        count_error = functools.partial(self.events.measure, "yukta.checkpoint.errors")
+        self.committer = Committer(store, self.scheduler, count_error) if store.durable else None
         self.workers = Workers(nursery, self)
         self.threads = trio.CapacityLimiter(settings.max_threads)
         self.library = Library(registry, groups, store, clock)
         self.secrets = Secrets(registry.hook.yukta_secret, self.library.sessions)
-        self.events = EventFeed(clock, self.scheduler)
         self.admission = Admission(self)
         self.bus = Bus(self)
         self.approvals = Approvals()
@@ -100,11 +105,14 @@ class Runtime:
 
     def check_open(self) -> None:
         if self.closed:
-            raise Unavailable("the engine is closed; use it inside its `async with` block")
+            raise Unavailable("the engine is closed; use it in its `async with` block", "shutdown")
 
     def check_starting(self) -> None:
         if self.closing:
-            raise Unavailable("the engine is closed or closing, and starts no more runs")
+            self.events.measure("yukta.executions.rejected", reason="shutdown")
+            raise Unavailable(
+                "the engine is closed or closing, and starts no more runs", "shutdown"
+            )
 
     async def committed(self, *, patient: bool = True) -> None:
         """Return once all that has happened so far is stored."""
@@ -159,6 +167,10 @@ class Runtime:
         if (file := await self.store.find_run(execution_id)) is None:
             raise NotFound(f"Execution not found: {execution_id}")
         return file
+
+    async def is_among_newest(self, execution_id: str, count: int) -> bool:
+        rows = await self.store.list_runs(RunQuery(limit=count)) if count else ()
+        return bool(rows) and rows[-1].id <= execution_id
 
     def undo(self, run: Run) -> None:
         """Compensate a failed run, which is not over until that is done."""

@@ -13,6 +13,7 @@ import msgspec
 import trio
 from msgspec.structs import replace
 
+from yukta import events
 from yukta.errors import BadInput
 from yukta.messages import Message
 from yukta.nodes import DEFAULT_PORT
@@ -21,6 +22,7 @@ from yukta.runtime.deliveries import Output
 from yukta.runtime.flow import convert_prefix, send
 from yukta.runtime.outputs import Minted, shape
 from yukta.runtime.outputs_kept import Sent
+from yukta.runtime.watched import report
 from yukta.values import Json, are_flat_json
 
 if TYPE_CHECKING:
@@ -154,6 +156,8 @@ class Stream:
                 [*progress.outputs, *chunk],
             )
         progress.sent += len(payloads)
+        if payloads and lane.run.runtime.events.per_message:
+            report(events.ItemsYielded, lane.run, lane.node, delivery, outputs=payloads)
         progress.deaths = 0 if payloads else progress.deaths
         if state:
             progress.state, progress.mark, progress.digest = state, progress.sent, 0

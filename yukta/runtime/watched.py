@@ -22,6 +22,8 @@ def report(
     message: Delivery | tuple[Envelope, Turns],
     **fields: Any,
 ) -> None:
+    if not run.runtime.events.watches(run):
+        return
     envelope, turns = (
         (message.envelope, message.turns) if isinstance(message, Delivery) else message
     )

@@ -6,12 +6,14 @@ from yukta_plugins.sql_store.schema import State, audit, chunks, outlines, runs
 
 _RUNS_A_STEP, _CHUNKS_A_STEP = 100, 1000
 
+Place = tuple[float, str]  # when a run ended, and its id
+
 
 def prune_step(connection: sa.Connection, ended_before: float | None, keep: int | None) -> bool:
     """Returns whether it found anything to do."""
     hidden = sa.select(runs.c.id).where(runs.c.state == State.PRUNED).limit(_RUNS_A_STEP)
     if not (ids := list(connection.scalars(hidden))):
-        if not (ids := _expired(connection, ended_before, keep)):
+        if not (ids := [id for _, id in _expired(connection, ended_before, keep)]):
             return False
         connection.execute(
             runs.update().where(runs.c.id.in_(ids)).values(state=State.PRUNED, key=None)
@@ -30,18 +32,33 @@ def prune_step(connection: sa.Connection, ended_before: float | None, keep: int 
     return True
 
 
-def _expired(connection: sa.Connection, ended_before: float | None, keep: int | None) -> list[str]:
-    over = runs.c.state == State.OVER
-    bounds = [] if ended_before is None else [runs.c.ended < ended_before]
+def expire_step(
+    connection: sa.Connection, feed: int, ended_before: float | None, keep: int | None, since: Place
+) -> Place | None:
+    """Remove one feed of the next expired runs after *since*. Returns the last one's place."""
+    later = sa.tuple_(runs.c.ended, runs.c.id) > since
+    if not (places := _expired(connection, ended_before, keep, later)):
+        return None
+    ids = [id for _, id in places]
+    connection.execute(chunks.delete().where(chunks.c.run_id.in_(ids), chunks.c.feed == feed))
+    return places[-1]
+
+
+def _expired(
+    connection: sa.Connection,
+    ended_before: float | None,
+    keep: int | None,
+    *conditions: sa.ColumnElement[bool],
+) -> list[Place]:
+    """The oldest first."""
+    over, place = runs.c.state == State.OVER, (runs.c.ended, runs.c.id)
+    bounds: list[Place] = [] if ended_before is None else [(ended_before, "")]
     if keep is not None:
-        newest_first = sa.select(runs.c.ended, runs.c.id).where(over)
-        newest_first = newest_first.order_by(runs.c.ended.desc(), runs.c.id.desc())
-        if (first := connection.execute(newest_first.offset(keep).limit(1)).first()) is not None:
-            bounds.append(sa.tuple_(runs.c.ended, runs.c.id) <= tuple(first))
+        newest_first = sa.select(*place).where(over).order_by(*(each.desc() for each in place))
+        bounds += map(tuple, connection.execute(newest_first.offset(keep).limit(1)))
+    if not bounds:
+        return []
     parent = runs.alias()
     awaited = sa.exists().where(parent.c.id == runs.c.parent_id, parent.c.state == State.OPEN)
-    for bound in bounds:
-        expired = sa.select(runs.c.id).where(over, bound, ~awaited).limit(_RUNS_A_STEP)
-        if ids := list(connection.scalars(expired)):
-            return ids
-    return []
+    expired = sa.select(*place).where(over, sa.tuple_(*place) <= max(bounds), ~awaited, *conditions)
+    return list(map(tuple, connection.execute(expired.order_by(*place).limit(_RUNS_A_STEP))))

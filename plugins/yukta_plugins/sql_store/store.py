@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import uuid
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Sequence
 from time import perf_counter
 from typing import Any, TypeVar
 
@@ -11,10 +11,10 @@ import sqlalchemy as sa
 import trio
 
 from yukta import Status, Unavailable
-from yukta.journal import Chunk, Feed, Outline, RunQuery, RunRecord, RunRow
+from yukta.journal import Chunk, Feed, Outline, RunFile, RunQuery, RunRecord, RunRow
 from yukta_plugins.sql_store import writes
 from yukta_plugins.sql_store.checksums import stamped, verified
-from yukta_plugins.sql_store.pruning import prune_step
+from yukta_plugins.sql_store.pruning import Place, expire_step, prune_step
 from yukta_plugins.sql_store.schema import State, audit, chunks, documents, outlines, runs
 from yukta_plugins.sql_store.sqlite_file import SqliteFile
 from yukta_plugins.sql_store.writes import OutlineKey, Statement, Writes
@@ -86,6 +86,7 @@ class SqlStore:
         self.queue = Writes()
         self._engine: sa.Engine | None = None
         self._writing, self._readers = trio.Semaphore(1), trio.CapacityLimiter(_READERS)
+        self._expired_up_to: dict[Feed, Place] = {}
         self._commit_seconds = 0.0  # a moving average
         # A virtual clock would jump ahead while the loop waits for a thread.
         self._threads = not hasattr(trio.lowlevel.current_clock(), "jump")
@@ -198,9 +199,14 @@ class SqlStore:
     def append_audit(self, execution_id: str, entry: bytes) -> None:
         self.queue.documents.append((writes.ADD_AUDIT, [(execution_id, stamped(entry))]))
 
-    async def list_audit(self, execution_id: str | None, limit: int) -> Sequence[bytes]:
+    async def list_audit(
+        self, execution_id: str | None, limit: int, sessions: Collection[str] | None = None
+    ) -> Sequence[bytes]:
         page = sa.select(audit.c.data).order_by(audit.c.number.desc()).limit(limit)
         page = page if execution_id is None else page.filter_by(run_id=execution_id)
+        if sessions is not None:
+            theirs = runs.c.id == audit.c.run_id, runs.c.session_id.in_(sessions)
+            page = page.where(sa.exists().where(*theirs))
         return [data for (data,) in await self.select(page)]
 
     def create_run(self, record: RunRecord) -> SqlRunFile:
@@ -236,6 +242,10 @@ class SqlStore:
         )
         return next((id for (id,) in await self.select(found)), None)
 
+    def release_key(self, file: RunFile) -> None:
+        file.record.key = None
+        self.queue.documents.append((writes.RELEASE_KEY, [(file.record.id,)]))
+
     async def list_runs(self, query: RunQuery) -> Sequence[RunRow]:
         wanted = {name: getattr(query, name) for name in ("session_id", "workflow_id", "status")}
         page = sa.select(*(runs.c[name] for name in RunRow.__struct_fields__))
@@ -244,6 +254,12 @@ class SqlStore:
             page = page.where(runs.c.state == State.OPEN)  # which an index finds
         if query.before is not None:
             page = page.where(runs.c.id < query.before)
+        if query.text:
+            page = page.where(runs.c.id.contains(query.text, autoescape=True))
+        if query.since is not None:
+            page = page.where(runs.c.id >= query.lowest_id, runs.c.started >= query.since)
+        if query.until is not None:
+            page = page.where(runs.c.started <= query.until)
         page = page.where(runs.c.state != State.PRUNED).order_by(runs.c.id.desc())
         rows = await self.select(page.limit(query.limit))
         return [RunRow(**{**row._mapping, "status": Status(row.status)}) for row in rows]
@@ -263,6 +279,12 @@ class SqlStore:
 
     async def prune(self, ended_before: float | None, keep: int | None) -> bool:
         return await self._transact(lambda connection: prune_step(connection, ended_before, keep))
+
+    async def expire(self, feed: Feed, ended_before: float | None, keep: int | None) -> bool:
+        since = self._expired_up_to.get(feed, (0.0, ""))
+        last = await self._transact(lambda on: expire_step(on, feed, ended_before, keep, since))
+        self._expired_up_to[feed] = last or since
+        return last is not None
 
     async def _transact(self, work: Callable[[sa.Connection], Result]) -> Result:
         def run() -> Result:

@@ -1,0 +1,74 @@
+"""Pages of runs, and the open approvals, of one session or of several."""
+
+import heapq
+import re
+from collections.abc import Callable, Collection
+from datetime import datetime
+from operator import attrgetter
+from typing import TypedDict
+
+from msgspec.structs import replace
+
+from yukta.errors import Invalid
+from yukta.execution import Approval
+from yukta.journal import RunQuery, RunRow
+from yukta.progress import RunSummary, summary_of
+from yukta.runtime.run import Run
+from yukta.runtime.runtime import Runtime
+from yukta.status import Status
+
+MAX_PAGE = 1000
+_EXECUTION_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+
+
+class RunFilter(TypedDict, total=False):
+    """All that are given must match."""
+
+    status: Status | str | None
+    text: str | None
+    """A part of the execution id, in any case."""
+    since: datetime | None
+    """With `until`, the bounds of the start time. Both count as inside."""
+    until: datetime | None
+    before: str | None
+    """The last execution id of the page before. That run need not exist any more."""
+    limit: int
+
+
+def _query(workflow: str | None, given: RunFilter) -> RunQuery:
+    if unknown := given.keys() - RunFilter.__annotations__.keys():
+        raise TypeError(f"runs cannot be listed by {', '.join(sorted(unknown))}")
+    limit, status, before = given.get("limit", 100), given.get("status"), given.get("before")
+    if not 0 < limit <= MAX_PAGE:
+        raise Invalid(f"limit must be from 1 to {MAX_PAGE}; page on with before=")
+    if status is not None and status.upper() not in Status.__members__:
+        raise Invalid(f"the statuses are {', '.join(Status)}; got {status!r:.80}")
+    if before is not None and not _EXECUTION_ID.fullmatch(before):
+        raise Invalid(f"a page goes on after an execution id; got {before!r:.80}")
+    since, until = given.get("since"), given.get("until")
+    chosen = None if status is None else Status[status.upper()]
+    text = (given.get("text") or "").lower()
+    # A time is shown to the microsecond, and must find the run that it was read from.
+    bounds = (
+        since.timestamp() - 1e-6 if since else None,
+        until.timestamp() + 1e-6 if until else None,
+    )
+    return RunQuery(None, workflow, chosen, before, limit, text, *bounds)
+
+
+async def list_runs(
+    runtime: Runtime, sessions: Collection[str] | None, workflow: str | None, given: RunFilter
+) -> list[RunSummary]:
+    query, rows = _query(workflow, given), list[RunRow]()
+    await runtime.scheduler.breathe()
+    for session_id in [None] if sessions is None else set(sessions):
+        rows += await runtime.store.list_runs(replace(query, session_id=session_id))
+    return [summary_of(row) for row in heapq.nlargest(query.limit, rows, attrgetter("id"))]
+
+
+async def list_approvals(runtime: Runtime, is_wanted: Callable[[Run], bool]) -> list[Approval]:
+    await runtime.scheduler.breathe()
+    waits = runtime.approvals.waits.values()
+    approvals = [Approval.of(lane, delivery) for lane, delivery in waits if is_wanted(lane.run)]
+    await runtime.committed(patient=False)  # an id that is shown must outlast a crash
+    return sorted(approvals, key=attrgetter("since"))

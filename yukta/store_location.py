@@ -1,0 +1,63 @@
+"""Which store the settings ask for. The commands use this; `open_engine` is told its store."""
+
+from pathlib import Path
+from typing import Any, Literal
+from urllib.parse import quote
+
+import attrs
+
+from yukta.errors import Invalid
+from yukta.settings import setting
+
+_FILE_NAME = "yukta.db"
+_Kind = Literal["memory", "file", "postgres"]
+
+
+def _unset(key: str, doc: str) -> Any:
+    return attrs.field(default=None, repr=False, metadata=setting(key, doc))
+
+
+@attrs.frozen(kw_only=True)
+class StoreSettings:
+    store: str | None = _unset(
+        "yukta.store", "The store of a command: a SQLite file or `:memory:`. It wins over the rest"
+    )
+    session_kind: Literal["in-memory", "file", "postgres"] | None = _unset(
+        "yukta.session.store-type", "`in-memory` makes a server use memory, unless a `dir` is set"
+    )
+    restart_kind: _Kind | None = _unset(
+        "yukta.restart.store-type", "`postgres` asks for that store"
+    )
+    kv_kind: _Kind | None = _unset("yukta.kv.store-type", "`postgres` asks for that store")
+    memory_kind: _Kind | None = _unset(
+        "yukta.session-memory.store-type", "`postgres` asks for that store"
+    )
+    database_url: str | None = _unset("spring.r2dbc.url", "Asks for that PostgreSQL store")
+    user: str | None = _unset("spring.r2dbc.username", "Its user")
+    password: str | None = _unset("spring.r2dbc.password", "That user's password")
+    log_folder: str | None = _unset(
+        "yukta.execution-log.dir", "The folder of a server's `yukta.db`"
+    )
+    restart_folder: str | None = _unset("yukta.restart.dir", "The same, if that is not set")
+    memory_folder: str | None = _unset("yukta.session-memory.dir", "The same, if neither is set")
+    base_folder: str = attrs.field(
+        default="~/.yukta",
+        metadata=setting("yukta.session.base-dir", "The folder of `yukta.db`, if no `dir` is set"),
+    )
+
+    def location(self) -> str:
+        if self.store:
+            return self.store
+        kinds = self.session_kind, self.restart_kind, self.kv_kind, self.memory_kind
+        if self.database_url or "postgres" in kinds:
+            return self._postgres_url()
+        folder = self.log_folder or self.restart_folder or self.memory_folder
+        if not folder and self.session_kind == "in-memory":
+            return ":memory:"
+        return str(Path((folder or self.base_folder).strip()) / _FILE_NAME)
+
+    def _postgres_url(self) -> str:
+        if not self.database_url:
+            raise Invalid("a store-type of postgres needs spring.r2dbc.url")
+        login = ":".join(quote(part, safe="") for part in (self.user, self.password) if part)
+        return f"postgresql://{login}{'@' * bool(login)}{self.database_url.partition('://')[2]}"
