@@ -1,0 +1,18 @@
+"""Every route. A handler binds its arguments, makes one engine call, and wraps the answer."""
+
+from yukta_http.routes import (
+    actuator,
+    catalogue,
+    control,
+    description,
+    live_nodes,
+    runs,
+    schedules,
+    sessions,
+    streams,
+    versions,
+)
+from yukta_http.routes.aliases import with_aliases
+
+_MODULES = (sessions, versions, schedules, runs, control, streams, catalogue, live_nodes, actuator)
+ROUTES = with_aliases([each for module in (*_MODULES, description) for each in module.route])
