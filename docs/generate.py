@@ -1,5 +1,6 @@
-"""Writes nodes.md and settings.md from the classes that they describe: `make docs`."""
+"""Writes nodes.md, settings.md and routes.md from the code that they describe: `make docs`."""
 
+import inspect
 import json
 import sys
 from collections.abc import Iterable, Sequence
@@ -12,9 +13,11 @@ import trio
 
 import yukta
 from yukta.catalogue import ConfigField, NodeType
+from yukta.idle_settings import IDLE_GROUPS
 from yukta.nodes import Role
 from yukta.records import default_of, fields_by_key
 from yukta.registry import Registry
+from yukta_http.routes import ROUTES
 
 NOTICE = "<!-- Written by `make docs`. Edit the classes, or docs/generate.py. -->"
 
@@ -55,8 +58,9 @@ trio.run(main)
 A bad value stops the start. So does an unknown `yukta.*` key, unless it is in the environment.
 
 A duration is written `500ms`, `30s`, `10m`, `2h`, `7d` or `PT1H`. Text without a unit counts
-milliseconds; a Python number counts seconds. A list is comma-separated. A key that ends in `.*`
-stands for any number of keys, and is not read from the environment.
+milliseconds; a Python number counts seconds. A list is comma-separated, or has a key for each item:
+`a.b[0]`, or `A_B_0` in the environment. It comes whole from one source. A key that ends in `.*` or
+`[*]` stands for any number of keys.
 
 ## Keys"""
 
@@ -110,18 +114,38 @@ def nodes_page() -> list[str]:
 
 
 def settings_page() -> list[str]:
-    rows = sorted(
-        [f"`{key}`", default_text(default_of(field)), field.metadata.get("doc", "")]
-        for group in Registry().setting_groups
-        for key, field in fields_by_key(group).items()
-    )
-    return [SETTINGS_INTRODUCTION, table(["Key", "Default", "Meaning"], rows)]
+    rows, idle = [], dict[str, list[str]]()
+    for group in Registry().setting_groups:
+        for key, field in fields_by_key(group).items():
+            meaning, variable = field.metadata.get("doc", ""), field.metadata.get("variable")
+            name = f"`{key}`" + (f", or `{variable}`" if variable else "")
+            if group in IDLE_GROUPS:
+                idle.setdefault(meaning, []).append(name)
+            else:
+                rows.append([name, default_text(default_of(field)), meaning])
+    return [
+        SETTINGS_INTRODUCTION,
+        table(["Key", "Default", "Meaning"], sorted(rows)),
+        "## Other keys of the Java Yukta\n\nOne line at the start names those that are set.",
+        table(["Meaning", "Keys"], ([meaning, ", ".join(keys)] for meaning, keys in idle.items())),
+    ]
+
+
+def routes_page() -> list[str]:
+    rows: dict[str, list[list[str]]] = {}
+    for route in ROUTES:
+        does = f"As `{route.alias_of}`" if route.alias_of else inspect.getdoc(route.handler) or ""
+        row = [f"`{route.method} {route.path}`", route.role.name.lower(), does.removesuffix(".")]
+        rows.setdefault("Deprecated" if route.alias_of else route.tag, []).append(row)
+    sections = (f"## {tag}\n\n{table(['Route', 'Role', 'Does'], rows[tag])}" for tag in rows)
+    return ["# Routes\n\nSee also [what they share](http-api.md).", *sections]
 
 
 def main(folder: Path) -> None:
     if failures := Registry().failures:
         sys.exit(f"the pages would be incomplete: {'; '.join(failures)}")
-    for name, parts in {"nodes.md": nodes_page(), "settings.md": settings_page()}.items():
+    pages = {"nodes.md": nodes_page(), "settings.md": settings_page(), "routes.md": routes_page()}
+    for name, parts in pages.items():
         (folder / name).write_text("\n\n".join([NOTICE, *parts]) + "\n", encoding="utf-8")
 
 

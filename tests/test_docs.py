@@ -49,6 +49,6 @@ def test_example_runs(code, output, tmp_path):
 
 def test_generated_pages_are_current(tmp_path):
     run_python(ROOT / "docs/generate.py", tmp_path, folder=tmp_path)
-    for name in ("nodes.md", "settings.md"):
+    for name in ("nodes.md", "settings.md", "routes.md"):
         page, fresh = ((each / name).read_text("utf-8") for each in (ROOT / "docs", tmp_path))
         assert page == fresh, f"docs/{name} is stale; run `make docs`"

@@ -30,7 +30,13 @@ COMPARISONS = {
     "chain10-durable50": {"apache-burr": 3, "langgraph": None, "dbos": None},
     "waiting": {"apache-burr": None, "langgraph": None},
 }
-CEILINGS = {"waiting": 5, "pause, p99": 10}
+# The same, beside another workload of this folder. For a time, the ratio is the other's to ours.
+BASELINES = {
+    "http starts": {"http bare route": 0.6},
+    "http starts, ten steps": {"http bare route": None},
+    "http history page, of 100,000": {"http history page, of 1,000": 0.8},
+}
+CEILINGS = {"waiting": 5, "pause, p99": 10, "http 5,000 idle streams": 50}
 
 
 @functools.cache
@@ -52,8 +58,14 @@ def measure(*command):
     return json.loads(printed.stdout.splitlines()[-1])
 
 
+def measure_ours(name):
+    return measure(sys.executable, "-m", "tests.benchmarks.workloads", name)
+
+
 @functools.cache
 def measure_peer(workload, peer, _round):
+    if peer in WORKLOADS:
+        return measure_ours(peer)["value"]
     return measure(peers_python(), PEERS / "peers.py", workload, peer)["value"]
 
 
@@ -65,7 +77,7 @@ def compare(name, peers, rounds):
     """Print one workload's figures, and return how many targets it missed."""
     ours, theirs = [], {peer: [] for peer in peers}
     for round in range(rounds):  # by turns, so that a slow minute hits both sides
-        ours.append(measure(sys.executable, "-m", "tests.benchmarks.workloads", name))
+        ours.append(measure_ours(name))
         for peer, values in theirs.items():
             values.append(measure_peer(name.partition(",")[0], peer, round))
     value, missed = statistics.median(row["value"] for row in ours), 0
@@ -75,9 +87,10 @@ def compare(name, peers, rounds):
         print(f"    target under {CEILINGS[name]}: {'MISSED' if missed else 'met'}")
     for peer, target in peers.items():
         other = statistics.median(theirs[peer])
-        met = target is None or value / other >= target
+        ratio = other / value if ours[0]["unit"] in ("s", "ms", "µs") else value / other
+        met = target is None or ratio >= target
         verdict = "" if target is None else f"   target {target}x: {'met' if met else 'MISSED'}"
-        print(f"    {peer:<30}{shown(other)}   {value / other:.2f}x{verdict}", flush=True)
+        print(f"    {peer:<30}{shown(other)}   {ratio:.2f}x{verdict}", flush=True)
         missed += not met
     return missed
 
@@ -91,7 +104,8 @@ def main():
     if not has_peers:
         print(f"Skipping the peers: there is no peers.py in {PEERS} (set PEERS_DIR).")
     names = [name for name in WORKLOADS if any(part in name for part in arguments.only or [""])]
-    peers = COMPARISONS if has_peers else {}
+    peers = (COMPARISONS if has_peers else {}) | BASELINES
+    names = [name for name in names if not any(name in each for each in BASELINES.values())]
     missed = sum(compare(name, peers.get(name, {}), arguments.rounds) for name in names)
     sys.exit(f"{missed} targets missed" if missed else 0)
 

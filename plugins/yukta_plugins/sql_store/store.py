@@ -7,15 +7,16 @@ from collections.abc import AsyncIterator, Callable, Collection, Sequence
 from time import perf_counter
 from typing import Any, TypeVar
 
+import msgspec
 import sqlalchemy as sa
 import trio
 
-from yukta import Status, Unavailable
+from yukta import Unavailable
 from yukta.journal import Chunk, Feed, Outline, RunFile, RunQuery, RunRecord, RunRow
-from yukta_plugins.sql_store import writes
+from yukta_plugins.sql_store import lookups, writes
 from yukta_plugins.sql_store.checksums import stamped, verified
 from yukta_plugins.sql_store.pruning import Place, expire_step, prune_step
-from yukta_plugins.sql_store.schema import State, audit, chunks, documents, outlines, runs
+from yukta_plugins.sql_store.schema import State, audit, chunks, documents, runs
 from yukta_plugins.sql_store.sqlite_file import SqliteFile
 from yukta_plugins.sql_store.writes import OutlineKey, Statement, Writes
 
@@ -26,20 +27,7 @@ Result = TypeVar("Result")
 _SMALL_ROWS, _SMALL_BYTES, _QUICK_SECONDS = 200, 65_536, 0.001
 _KEPT_RESULT_BYTES = 4096
 _READERS = 4
-_CHUNK_COLUMNS = (
-    chunks.c.end - chunks.c["count"],
-    chunks.c["count"],
-    chunks.c.node,
-    chunks.c.time,
-    chunks.c.data,
-)
-_READ_CHUNKS = (
-    sa.select(*_CHUNK_COLUMNS)
-    .where(chunks.c.run_id == sa.bindparam("id"), chunks.c.feed == sa.bindparam("feed"))
-    .where(chunks.c.end > sa.bindparam("position"))
-    .order_by(chunks.c.end)
-    .limit(sa.bindparam("limit"))
-)
+_KEPT_OUTLINES = 64
 
 
 class SqlRunFile:
@@ -74,8 +62,8 @@ class SqlRunFile:
     async def read(self, feed: Feed, position: int, limit: int) -> Sequence[Chunk]:
         if self._over and self._results is not None and feed is Feed.RESULTS:
             return [chunk for chunk in self._results if chunk.end > position]
-        where = {"id": self.record.id, "feed": int(feed), "position": position, "limit": limit}
-        return [Chunk(*row) for row in await self._store.select(_READ_CHUNKS, where)]
+        where = self.record.id, int(feed), position, limit, 0
+        return [Chunk(*row) for row in await self._store.look_up(lookups.CHUNKS, where)]
 
 
 class SqlStore:
@@ -87,7 +75,8 @@ class SqlStore:
         self._engine: sa.Engine | None = None
         self._writing, self._readers = trio.Semaphore(1), trio.CapacityLimiter(_READERS)
         self._expired_up_to: dict[Feed, Place] = {}
-        self._commit_seconds = 0.0  # a moving average
+        self._outlines: dict[OutlineKey, Outline] = {}  # the one used last comes last
+        self._commit_seconds = self._lookup_seconds = 0.0  # moving averages
         # A virtual clock would jump ahead while the loop waits for a thread.
         self._threads = not hasattr(trio.lowlevel.current_clock(), "jump")
 
@@ -96,7 +85,8 @@ class SqlStore:
         stack = contextlib.ExitStack()
         try:
             self._engine = await self._call(lambda: stack.enter_context(self._database.opened()))
-            self._writer = self._engine.raw_connection()
+            self._writer, self._reader = (self._engine.raw_connection() for _ in range(2))
+            stack.callback(self._reader.close)
             stack.callback(self._writer.close)
             yield
         finally:
@@ -122,20 +112,36 @@ class SqlStore:
             reason = getattr(error, "orig", error)
             raise Unavailable(f"the store {self._database} failed: {reason}") from None
 
-    async def select(
-        self, statement: sa.Select[Any], parameters: dict[str, Any] | None = None
-    ) -> Sequence[Any]:
-        """If the last column holds blobs, they come back verified."""
-        blobs = isinstance(list(statement.selected_columns)[-1].type, sa.LargeBinary)
+    def _verified(self, rows: Sequence[Any]) -> Sequence[Any]:
+        """If the last column holds blobs, they are checked against their checksums."""
+        if rows and isinstance(rows[0][-1], bytes):
+            return [(*row[:-1], verified(row[-1], self._database)) for row in rows]
+        return rows
 
+    async def select(self, statement: sa.Select[Any]) -> Sequence[Any]:
         def run() -> Sequence[Any]:
             with self._reporting() as engine, engine.connect() as connection:
-                rows = list(connection.execute(statement, parameters))
-            return (
-                [(*row[:-1], verified(row[-1], self._database)) for row in rows] if blobs else rows
-            )
+                return self._verified(connection.execute(statement).all())
 
         return await self._call(run, self._readers)
+
+    async def look_up(self, sql: str, key: tuple[Any, ...]) -> Sequence[Any]:
+        """On the loop while that is quick: beside a busy loop, a thread waits long for the GIL."""
+
+        def in_thread() -> Sequence[Any]:
+            with self._reporting() as engine, engine.connect() as connection:
+                return self._verified(connection.exec_driver_sql(sql, key).all())
+
+        if self._lookup_seconds >= _QUICK_SECONDS:
+            self._lookup_seconds -= self._lookup_seconds / 64  # so that the loop is tried again
+            return await self._call(in_thread, self._readers)
+        await trio.lowlevel.checkpoint()
+        began = perf_counter()
+        with self._reporting():
+            assert self._reader.driver_connection is not None
+            rows = self._verified(self._reader.driver_connection.execute(sql, key).fetchall())
+        self._lookup_seconds += (perf_counter() - began - self._lookup_seconds) / 16
+        return rows
 
     async def commit(self) -> None:
         taken, self.queue = self.queue, Writes()
@@ -216,31 +222,24 @@ class SqlStore:
     def delete_run(self, execution_id: str) -> None:
         self.queue.delete_run(execution_id)
 
-    async def _files(self, *conditions: sa.ColumnElement[bool]) -> list[SqlRunFile]:
-        graph = [runs.c[column.name] for column in outlines.primary_key]
-        rows = await self.select(
-            sa.select(*graph, runs.c.facts).where(*conditions).order_by(runs.c.id)
-        )
-        known: dict[OutlineKey, Outline] = {}
-        for key in {tuple(row[:-1]) for row in rows}:
-            stored = sa.select(outlines.c.data).where(sa.tuple_(*outlines.primary_key) == key)
-            for (data,) in await self.select(stored):
-                known[key] = Outline.unpack(data)
-        return [
-            SqlRunFile(self, RunRecord.unpack(facts, known[tuple(key)]))
-            for *key, facts in rows
-            if tuple(key) in known  # or else it was pruned between the two reads
-        ]
+    async def _file(self, row: Sequence[Any]) -> SqlRunFile | None:
+        key: OutlineKey = row[0], row[1], row[2]
+        if (outline := self._outlines.pop(key, None)) is None:
+            if not (found := await self.look_up(lookups.OUTLINE, key)):
+                return None  # it was pruned between the two reads
+            outline = Outline.unpack(found[0][0])
+        self._outlines[key] = outline
+        if len(self._outlines) > _KEPT_OUTLINES:
+            del self._outlines[next(iter(self._outlines))]
+        return SqlRunFile(self, RunRecord.unpack(row[3], outline))
 
     async def find_run(self, execution_id: str) -> SqlRunFile | None:
-        files = await self._files(runs.c.id == execution_id, runs.c.state != State.PRUNED)
-        return files[0] if files else None
+        rows = await self.look_up(lookups.RUN, (execution_id,))
+        return await self._file(rows[0]) if rows else None
 
     async def find_key(self, session_id: str, workflow_id: str, key: str) -> str | None:
-        found = sa.select(runs.c.id).filter_by(
-            session_id=session_id, workflow_id=workflow_id, key=key
-        )
-        return next((id for (id,) in await self.select(found)), None)
+        rows = await self.look_up(lookups.KEY, (session_id, workflow_id, key))
+        return rows[0][0] if rows else None
 
     def release_key(self, file: RunFile) -> None:
         file.record.key = None
@@ -262,16 +261,19 @@ class SqlStore:
             page = page.where(runs.c.started <= query.until)
         page = page.where(runs.c.state != State.PRUNED).order_by(runs.c.id.desc())
         rows = await self.select(page.limit(query.limit))
-        return [RunRow(**{**row._mapping, "status": Status(row.status)}) for row in rows]
+        return [msgspec.convert(row, RunRow, from_attributes=True) for row in rows]
 
     async def claim_runs(self) -> Sequence[tuple[SqlRunFile, Sequence[Chunk]]]:
         is_open = runs.c.state == State.OPEN
         journals: dict[str, list[Chunk]] = {}
-        entries = sa.select(chunks.c.run_id, *_CHUNK_COLUMNS).where(chunks.c.feed == Feed.JOURNAL)
+        entries = sa.select(chunks.c.run_id, *lookups.CHUNK_COLUMNS).where(
+            chunks.c.feed == Feed.JOURNAL
+        )
         entries = entries.where(chunks.c.run_id.in_(sa.select(runs.c.id).where(is_open)))
         for id, *chunk in await self.select(entries.order_by(chunks.c.run_id, chunks.c.end)):
             journals.setdefault(id, []).append(Chunk(*chunk))
-        files = await self._files(is_open)
+        rows = await self.select(sa.select(*lookups.RUN_COLUMNS).where(is_open).order_by(runs.c.id))
+        files = [file for row in rows if (file := await self._file(row))]
         # Last, so that a store which turns out to be damaged is left untouched.
         claim = runs.update().where(is_open).values(owner=self._owner, fence=runs.c.fence + 1)
         await self._transact(lambda connection: connection.execute(claim))

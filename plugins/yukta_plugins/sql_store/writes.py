@@ -19,7 +19,7 @@ Statement = tuple[str, Sequence[Row]]
 OutlineKey = tuple[str, str, str]
 
 
-def _sql(statement: sa.ClauseElement) -> str:
+def compiled(statement: sa.ClauseElement) -> str:
     """Its parameters are positional, in the order in which they appear."""
     return str(statement.compile(dialect=dialect()))
 
@@ -32,20 +32,22 @@ def _upsert(table: sa.Table, *changing: str) -> str:
     # A commit that reported failure may still have reached the disk, and is tried again.
     statement = insert(table)
     if not changing:
-        return _sql(statement.on_conflict_do_nothing())
+        return compiled(statement.on_conflict_do_nothing())
     updates = {name: statement.excluded[name] for name in changing}
-    return _sql(statement.on_conflict_do_update(list(table.primary_key), set_=updates))
+    return compiled(statement.on_conflict_do_update(list(table.primary_key), set_=updates))
 
 
 PUT_DOCUMENT = _upsert(documents, "data")
-DELETE_DOCUMENT = _sql(_delete(documents, "session_id", "kind", "key"))
-DELETE_DOCUMENTS = _sql(_delete(documents, "session_id"))
-ADD_AUDIT = _sql(audit.insert().values(run_id=sa.bindparam("run_id"), data=sa.bindparam("data")))
-RELEASE_KEY = _sql(runs.update().where(runs.c.id == sa.bindparam("at")).values(key=sa.null()))
+DELETE_DOCUMENT = compiled(_delete(documents, "session_id", "kind", "key"))
+DELETE_DOCUMENTS = compiled(_delete(documents, "session_id"))
+ADD_AUDIT = compiled(
+    audit.insert().values(run_id=sa.bindparam("run_id"), data=sa.bindparam("data"))
+)
+RELEASE_KEY = compiled(runs.update().where(runs.c.id == sa.bindparam("at")).values(key=sa.null()))
 _PUT_OUTLINE, _PUT_CHUNK = _upsert(outlines), _upsert(chunks)
 _PUT_RUN = _upsert(runs, "status", "state", "ended", "facts")
-_TRIM = _sql(_delete(chunks, "run_id", "feed").where(chunks.c.end <= sa.bindparam("up_to")))
-_DELETE_RUN, _DELETE_CHUNKS = _sql(_delete(runs, "id")), _sql(_delete(chunks, "run_id"))
+_TRIM = compiled(_delete(chunks, "run_id", "feed").where(chunks.c.end <= sa.bindparam("up_to")))
+_DELETE_RUN, _DELETE_CHUNKS = compiled(_delete(runs, "id")), compiled(_delete(chunks, "run_id"))
 
 
 def key_of(outline: Outline) -> OutlineKey:
