@@ -18,7 +18,8 @@ from yukta_http.websocket.vocabulary import OTHER_NAMES, SOURCES
 
 MAX_MESSAGE = 64 << 10
 _QUEUE_BYTES, _MOST_AGGREGATES = 32 << 20, 10_000
-_GOING_AWAY, _TOO_BIG, _FAILED, _TRY_AGAIN = 1001, 1009, 1011, 1013
+_TOO_BIG, _FAILED, _TRY_AGAIN = 1009, 1011, 1013
+_SHUTTING_DOWN, _LAST_EVENTS_SECONDS = (1001, "The server is shutting down"), 1
 _log = logging.getLogger("yukta.http")
 
 
@@ -112,7 +113,7 @@ def _is_one_flow(id: tuple[str, ...]) -> bool:
     return len(id) == 2 and id[0] == "flow"
 
 
-_Outgoing = State | _Subscription | tuple[_Subscription, Numbered]
+_Outgoing = State | _Subscription | tuple[_Subscription, Numbered] | None  # None is the end
 
 
 class _Connection:
@@ -132,7 +133,10 @@ class _Connection:
                     nursery.start_soon(self._guarded, self._read)
                     nursery.start_soon(self._guarded, self._write)
                     await engine_life.next_batch()
-                    self._end(_GOING_AWAY, "The server is shutting down")
+                    # The runs that ended during the shutdown have their last events in the queue.
+                    self.put(None, 0)
+                    await trio.sleep(_LAST_EVENTS_SECONDS)
+                    self._end(*_SHUTTING_DOWN)
             finally:
                 for subscription in self._subscriptions.values():
                     subscription.close()
@@ -195,6 +199,8 @@ class _Connection:
                 await self._arrived.park()
             outgoing, size = self._queue.popleft()
             self._queued_bytes -= size
+            if outgoing is None:
+                return self._end(*_SHUTTING_DOWN)
             if isinstance(outgoing, _Subscription):
                 outgoing = await outgoing.acknowledgement()
             elif isinstance(outgoing, tuple):

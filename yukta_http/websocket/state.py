@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from yukta import Engine, Execution, NodeProgress, NodeType, NotFound, Progress
+from yukta import Engine, Execution, NodeProgress, NodeType, NotFound, Progress, Status
 from yukta_http.records.operations import PluginDetails
 from yukta_http.websocket.vocabulary import flow_status, milliseconds, step_status
 
@@ -83,6 +83,8 @@ def _step_state(node: NodeProgress) -> State:
 
 def implied_events(now: Progress) -> int:
     """How many events lead to this state, if each message that a node got gave one output."""
+    if now.status is Status.QUEUED:
+        return 0
     count = 1 + 2 * now.status.is_final
     for node in now.nodes.values():
         undone = node.metadata.get("undone", 0) + node.metadata.get("undoFailed", 0)
