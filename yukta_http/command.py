@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import re
 import resource
 import sys
 import time
@@ -66,14 +67,17 @@ async def _serve(
     except OSError as error:
         address = f"{http.address}:{http.port}"
         raise click.ClickException(f"cannot listen on {address}: {error.strerror}") from None
-    with cli.Interrupts() as interrupts:
+    with cli.Interrupts() as interrupts, contextlib.ExitStack() as listening:
+        for listener in listeners:
+            listening.callback(listener.socket.close)
         # The server outlasts the engine, so that clients can watch their runs wind down.
         async with open_server(listeners) as server, cli.engine_for(location, settings) as engine:
             await cli.save_sources(engine, sources)
             server.serve(create_app(engine))
             host, port = listeners[0].socket.getsockname()[:2]
             host = f"[{host}]" if ":" in host else host
-            _log.info("Serving on http://%s:%d, with the store %s", host, port, location)
+            store = re.sub(r"(://).*@", r"\1", location)  # a URL may hold a password
+            _log.info("Serving on http://%s:%d, with the store %s", host, port, store)
             await interrupts.wait()
             _log.info("Shutting down; another signal ends the work in flight at once")
 
