@@ -42,7 +42,7 @@ class Settings:
         values = {}
         for argument in arguments:
             if not (match := re.fullmatch(r"(?:--(?=[^=]+\.)|-D)([^=]+)=(.*)", argument, re.S)):
-                name = argument.partition("=")[0]
+                name = re.split(r"[=:\s]", argument)[0]  # the rest may be a credential
                 raise Invalid(f"unexpected argument {name!r}; a setting looks like --a.b=value")
             values[match[1]] = match[2]
         file_values = _read_properties(Path(config)) if config is not None else {}
@@ -131,6 +131,9 @@ def _value_in(source: Mapping[str, Any], key: str) -> Any:
         if name.startswith(f"{stem}[") and _is_part(name, key):
             index, _, rest = name[len(stem) + 1 :].partition("]")
             items.setdefault(int(index), {})[rest[1:]] = source[name]
+    if missing := set(range(len(items))) - items.keys():  # as Spring does
+        gap = f"is missing, though [{max(items)}] is set; number the items from 0, without gaps"
+        raise Invalid([Problem(gap, f"{stem}[{min(missing)}]")])
     records = [
         {part: _value_in(item, part) for part in {_INDEX.sub("", name) for name in item}}
         for _, item in sorted(items.items())

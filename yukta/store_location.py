@@ -9,12 +9,17 @@ import attrs
 from yukta.errors import Invalid
 from yukta.settings import setting
 
-_FILE_NAME = "yukta.db"
+_HOME_FOLDER, _FILE_NAME = "~/.yukta", "yukta.db"
 _Kind = Literal["memory", "file", "postgres"]
 
 
 def _unset(key: str, doc: str) -> Any:
     return attrs.field(default=None, repr=False, metadata=setting(key, doc))
+
+
+def _first_set(*paths: str | None) -> str:
+    """A properties file keeps the spaces at the end of a line, which nobody means."""
+    return next((path.strip() for path in paths if path and path.strip()), "")
 
 
 @attrs.frozen(kw_only=True)
@@ -41,23 +46,24 @@ class StoreSettings:
     restart_folder: str | None = _unset("yukta.restart.dir", "The same, if that is not set")
     memory_folder: str | None = _unset("yukta.session-memory.dir", "The same, if neither is set")
     base_folder: str = attrs.field(
-        default="~/.yukta",
+        default=_HOME_FOLDER,
         metadata=setting("yukta.session.base-dir", "The folder of `yukta.db`, if no `dir` is set"),
     )
 
     def location(self) -> str:
-        if self.store:
-            return self.store
+        if store := _first_set(self.store):
+            return store
         kinds = self.session_kind, self.restart_kind, self.kv_kind, self.memory_kind
         if self.database_url or "postgres" in kinds:
             return self._postgres_url()
-        folder = self.log_folder or self.restart_folder or self.memory_folder
+        folder = _first_set(self.log_folder, self.restart_folder, self.memory_folder)
         if not folder and self.session_kind == "in-memory":
             return ":memory:"
-        return str(Path((folder or self.base_folder).strip()) / _FILE_NAME)
+        return str(Path(_first_set(folder, self.base_folder, _HOME_FOLDER)) / _FILE_NAME)
 
     def _postgres_url(self) -> str:
         if not self.database_url:
             raise Invalid("a store-type of postgres needs spring.r2dbc.url")
-        login = ":".join(quote(part, safe="") for part in (self.user, self.password) if part)
+        login = quote(self.user or "", safe="")
+        login += f":{quote(self.password, safe='')}" if self.password else ""
         return f"postgresql://{login}{'@' * bool(login)}{self.database_url.partition('://')[2]}"
