@@ -8,7 +8,7 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check \
 	--constraint requirements-dev.txt --editable
 
-.PHONY: demo test lint docs bench
+.PHONY: demo test lint docs stubs bench
 
 demo: $(VENV)/.installed
 	$(BIN)/yukta run examples/invoices.py
@@ -19,11 +19,17 @@ test: $(VENV)/.installed-dev
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/python scripts/write_stubs.py --check
 	$(BIN)/mypy
+	$(BIN)/mypy yukta/aio.py yukta/blocking.py  # which their stubs hide from the first run
+	$(BIN)/mypy tests/types/usage.py  # what users of the public types must be told
 	$(BIN)/lint-imports
 
 docs: $(VENV)/.installed-dev
 	$(BIN)/python docs/generate.py
+
+stubs: $(VENV)/.installed-dev
+	$(BIN)/python scripts/write_stubs.py
 
 bench: $(VENV)/.installed-dev
 	$(BIN)/python -m tests.benchmarks $(ARGS)

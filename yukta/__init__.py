@@ -1,5 +1,9 @@
 """Yukta: an embeddable workflow engine. Plugins also import `yukta.plugin`."""
 
+import importlib
+from types import ModuleType
+from typing import TYPE_CHECKING
+
 from yukta import events
 from yukta.catalogue import ConfigField, NodeType
 from yukta.control.admission import Limits
@@ -39,6 +43,19 @@ from yukta.runtime.status_history import Snapshot
 from yukta.session import Session
 from yukta.settings import Settings
 from yukta.status import Status, StopMode
+
+if TYPE_CHECKING:
+    from yukta import aio as aio
+    from yukta import blocking as blocking
+    from yukta import testing as testing
+else:
+
+    def __getattr__(name: str) -> ModuleType:
+        """So that `import yukta` is enough, and costs no more for those who use none of these."""
+        if name not in ("aio", "blocking", "testing"):
+            raise AttributeError(f"module 'yukta' has no attribute {name!r}")
+        return importlib.import_module(f"yukta.{name}")
+
 
 __all__ = [
     "SKIP",

@@ -3,9 +3,17 @@
 import heapq
 import logging
 import os
-from collections.abc import AsyncIterator, Callable, Collection, Iterable, Mapping, Sequence
-from contextlib import asynccontextmanager
-from typing import Any, Unpack
+from collections.abc import (
+    AsyncIterator,
+    Awaitable,
+    Callable,
+    Collection,
+    Iterable,
+    Mapping,
+    Sequence,
+)
+from contextlib import asynccontextmanager, closing
+from typing import TYPE_CHECKING, Any, TypeVar, Unpack
 
 import trio
 
@@ -22,17 +30,19 @@ from yukta.definition.files import read_json, read_session, read_workflow
 from yukta.definition.layout import Layout
 from yukta.definition.records import SessionDefinition
 from yukta.engine_settings import EngineSettings
-from yukta.errors import Conflict, Invalid, Problem, Unavailable
+from yukta.errors import Conflict, Invalid, Problem, Unavailable, sole_exception
 from yukta.events import ControlOutcome, NodeTypeChanged
 from yukta.execution import Approval, Execution, sealed_argument
 from yukta.idle_settings import name_idle_keys
 from yukta.journal import MemoryStore, Store
 from yukta.journal.recovery import Recovery
 from yukta.listings import RunFilter, list_approvals, list_runs
+from yukta.loops import require_loop
 from yukta.nodes import Node
 from yukta.progress import LiveNode, RunSummary, live_nodes_of
 from yukta.records import read_record
 from yukta.registry import Registry
+from yukta.runtime.asyncio_host import AsyncioHost
 from yukta.runtime.clock import Clock
 from yukta.runtime.plan import Plan
 from yukta.runtime.runtime import Runtime
@@ -42,6 +52,10 @@ from yukta.store_location import StoreSettings
 from yukta.supervisors import SupervisorStatus
 from yukta.values import Json
 
+if TYPE_CHECKING:
+    import asyncio
+
+Returned = TypeVar("Returned")
 SessionSource = str | os.PathLike[str] | Mapping[str, Json]
 
 _log = logging.getLogger("yukta")
@@ -54,17 +68,18 @@ async def open_engine(
     settings: Settings | Mapping[str, Any] | None = None,
     plugins: Iterable[object] = (),
     clock: Callable[[], float] | None = None,
+    asyncio_loop: "asyncio.AbstractEventLoop | None" = None,
 ) -> AsyncIterator["Engine"]:
     """Open an engine on *store*: the path of a SQLite file, or `":memory:"`.
 
     Unfinished runs in the store go on, each as soon as its workflow's code is defined. *plugins*
-    join the installed ones. *clock* replaces `time.time`, for tests.
+    join the installed ones. *clock* replaces `time.time`, for tests. With an *asyncio_loop*,
+    which runs in another thread, `async def` functions run on that unless they ask for trio.
 
     Leaving the block gives work in flight the shutdown timeout to finish; leaving it with an
     exception does not. On a durable store, neither cancels a run.
     """
-    if not trio.lowlevel.in_trio_task():
-        raise RuntimeError("yukta.open_engine needs trio: call it from a function under trio.run")
+    require_loop("trio", "yukta.open_engine")
     registry = Registry(plugins)
     raw = settings if isinstance(settings, Settings) else Settings(settings or {})
     # The keys of a plugin that failed to load are unknown, which must not stop the others.
@@ -74,10 +89,13 @@ async def open_engine(
         each for some in registry.hook.yukta_supervisors(settings=groups) for each in some
     ]
     opened = _find_store(os.fspath(store), registry, groups)
-    try:
+    observers = [each for some in registry.hook.yukta_observers(settings=groups) for each in some]
+    with sole_exception(), closing(AsyncioHost(asyncio_loop)) as asyncio_host:
         async with opened.opened(), trio.open_nursery() as nursery:
-            runtime = Runtime(nursery, registry, groups, opened, Clock(clock))
+            runtime = Runtime(nursery, registry, groups, opened, Clock(clock), asyncio_host)
             try:
+                for each in observers:
+                    Observation(runtime.events, each.event_types, None, each.observe)
                 supervision = runtime.bus.supervision = Supervision(runtime, supervisors)
                 engine = Engine(runtime, registry, await _take_over(runtime), supervision)
                 supervision.start()
@@ -91,14 +109,6 @@ async def open_engine(
                     await shutdown.close(runtime)
                 finally:
                     nursery.cancel_scope.cancel()
-    except BaseExceptionGroup as group:
-        # The nursery is our business: the caller gets back the very exception that it raised.
-        if len(group.exceptions) > 1:
-            raise
-        failure = group.exceptions[0]
-    else:
-        return
-    raise failure
 
 
 async def _take_over(runtime: Runtime) -> Recovery:
@@ -364,6 +374,10 @@ class Engine:
         runs = self._runtime.live.values()
         chosen = (run for run in runs if workflow in (None, run.record.outline.workflow_id))
         return [node for run in chosen for node in live_nodes_of(run)]
+
+    async def in_asyncio(self, function: Callable[[], Awaitable[Returned]]) -> Returned:
+        """Await `function()` on the loop of the engine's asyncio nodes."""
+        return await self._runtime.asyncio.run(function)
 
     def supervisors(self) -> list[SupervisorStatus]:
         """In the order in which they review."""

@@ -1,9 +1,24 @@
 """Every error that Yukta raises on purpose. Callers tell them apart by type, never by text."""
 
+import contextlib
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import attrs
+
+
+@contextlib.contextmanager
+def sole_exception() -> Iterator[None]:
+    """Around a nursery of ours: the caller gets back the very exception that it raised."""
+    try:
+        yield
+    except BaseExceptionGroup as group:
+        if len(group.exceptions) > 1:
+            raise
+        failure = group.exceptions[0]
+    else:
+        return
+    raise failure
 
 
 class YuktaError(Exception):

@@ -1,8 +1,7 @@
 """The handles on one run, and on one of its approvals."""
 
-from collections.abc import AsyncIterator
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, TypeVar, overload
 
 import attrs
 import trio
@@ -25,6 +24,8 @@ from yukta.runtime.runtime import Runtime
 from yukta.runtime.status_history import Snapshot, StatusStream
 from yukta.status import Status, StopMode
 from yukta.values import Json, copy_json
+
+Typed = TypeVar("Typed")
 
 
 def sealed_argument(runtime: Runtime, value: Any, name: str) -> Json:
@@ -97,6 +98,10 @@ class Execution:
             return attrs.evolve(progress, status=Status.RUNNING, end_time=None)
         return progress
 
+    @overload
+    async def result(self, node: str | None = None, *, type: type[Typed]) -> Typed: ...
+    @overload
+    async def result(self, node: str | None = None, *, type: Any = None) -> Any: ...
     async def result(self, node: str | None = None, *, type: Any = None) -> Any:
         """The only result, of the run or of one terminal. Raises `Conflict` if not exactly one."""
         results = await self.results(node, type=type)
@@ -107,6 +112,14 @@ class Execution:
             )
         return results[0]
 
+    @overload
+    async def results(
+        self, node: str | None = None, *, type: type[Typed], partial: bool = False
+    ) -> list[Typed]: ...
+    @overload
+    async def results(
+        self, node: str | None = None, *, type: Any = None, partial: bool = False
+    ) -> list[Any]: ...
     async def results(
         self, node: str | None = None, *, type: Any = None, partial: bool = False
     ) -> list[Any]:
@@ -122,7 +135,11 @@ class Execution:
             self._raise_unless_succeeded()
         return await read_results(self._runtime, self._file, terminal, type)
 
-    def stream(self, node: str | None = None, *, type: Any = None) -> AsyncIterator[Any]:
+    @overload
+    def stream(self, node: str | None = None, *, type: type[Typed]) -> Reader[Typed]: ...
+    @overload
+    def stream(self, node: str | None = None, *, type: Any = None) -> Reader[Any]: ...
+    def stream(self, node: str | None = None, *, type: Any = None) -> Reader[Any]:
         """Every result from the first, as it arrives; then `ExecutionFailed` if the run failed."""
         terminal = None if node is None else self._terminal(node)
         return ResultStream(self._runtime, self._file, terminal, type, self._raise_unless_succeeded)

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
     from yukta.journal import Store
     from yukta.nodes import Node
+    from yukta.observers import Observer
     from yukta.settings import SettingGroups
     from yukta.supervisors import Supervisor
 
@@ -34,6 +35,11 @@ def yukta_settings() -> "type | Iterable[type] | None":
 @hookspec
 def yukta_supervisors(settings: "SettingGroups") -> "Iterable[Supervisor] | None":
     """Return new supervisors for this engine. Raising `Invalid` stops it from opening."""
+
+
+@hookspec
+def yukta_observers(settings: "SettingGroups") -> "Iterable[Observer] | None":
+    """Return new observers for this engine. With none, no event is ever made for them."""
 
 
 @hookspec

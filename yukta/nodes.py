@@ -7,7 +7,7 @@ workflow, so it keeps nothing about a run on `self`.
 import enum
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import attrs
 
@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from yukta.runtime.context import Context
 
 DEFAULT_PORT, ERROR_PORT, ANY_PORT = "default", "error", "*"
+
+LoopName = Literal["trio", "asyncio"]
 
 
 class Role(enum.StrEnum):
@@ -41,6 +43,8 @@ class Traits:
     """No effect, no wait, the same output for the same input: runs in its feeder's frame."""
     quick: bool = False
     """Not pure, but a plain `def process` that never blocks, so it needs no thread."""
+    runtime: LoopName = "trio"
+    """The loop that an `async def process` runs on."""
     splits: bool = False
     """May send several messages out of one port for one input. Generators always may."""
     source: bool = False

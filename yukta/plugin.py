@@ -19,6 +19,7 @@ from yukta.nodes import (
     Trigger,
     doc,
 )
+from yukta.observers import Observer
 from yukta.outcomes import (
     SKIP,
     Answer,
@@ -61,6 +62,7 @@ __all__ = [
     "Message",
     "Node",
     "NodeError",
+    "Observer",
     "Processor",
     "RetryAfter",
     "Route",

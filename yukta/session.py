@@ -33,6 +33,10 @@ def _id(workflow: str | Workflow) -> str:
 
 
 class Session:
+    """A named group of workflows, with their runs, approvals, versions and schedules."""
+
+    id: str
+
     def __init__(self, runtime: Runtime, id: str) -> None:
         self._runtime, self._library, self.id = runtime, runtime.library, id
 

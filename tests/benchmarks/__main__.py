@@ -28,15 +28,20 @@ COMPARISONS = {
     "stream, async def": {"python": None},
     "chain10-durable": {"apache-burr": 1, "langgraph": None, "dbos": None, "python": None},
     "chain10-durable50": {"apache-burr": 3, "langgraph": None, "dbos": None},
+    "chain10-memory, asyncio": {"langgraph": None},
+    "startup": {"langgraph": 2.5},
     "waiting": {"apache-burr": None, "langgraph": None},
 }
 # The same, beside another workload of this folder. For a time, the ratio is the other's to ours.
 BASELINES = {
+    "bridge: stream, blocking": {"bridge: stream under trio": 0.5},
+    "bridge: stream, asyncio": {"bridge: stream under trio": 0.5},
     "http starts": {"http bare route": 0.6},
     "http starts, ten steps": {"http bare route": None},
     "http history page, of 100,000": {"http history page, of 1,000": 0.8},
 }
 CEILINGS = {"waiting": 5, "pause, p99": 10, "http 5,000 idle streams": 50}
+CEILINGS |= {"bridge: added to a blocking call": 200, "bridge: added to an asyncio call": 200}
 
 
 @functools.cache

@@ -30,8 +30,14 @@ class Library:
     """Whoever changes it then waits for the commit."""
 
     def __init__(
-        self, registry: "Registry", settings: SettingGroups, store: Store, clock: Clock
+        self,
+        registry: "Registry",
+        settings: SettingGroups,
+        store: Store,
+        clock: Clock,
+        prefers_asyncio: bool,
     ) -> None:
+        self._prefers_asyncio = prefers_asyncio
         self._registry, self._settings, self._store, self._clock = registry, settings, store, clock
         self.sessions: dict[str, SessionDefinition] = {}
         self._versions: dict[tuple[str, str], list[SavedVersion]] = {}
@@ -73,7 +79,9 @@ class Library:
     ) -> Surroundings:
         if functions is None:
             functions = self._functions.get((session_id, definition.workflow_id), {})
-        return Surroundings(self._registry, self._settings, session_id, definition, functions)
+        return Surroundings(
+            self._registry, self._settings, session_id, definition, functions, self._prefers_asyncio
+        )
 
     @property
     def plan_count(self) -> int:

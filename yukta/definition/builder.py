@@ -1,27 +1,52 @@
 """Writing workflows in Python. The result is an ordinary definition, plus the bound functions."""
 
+import contextlib
 import itertools
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import (
+    AsyncIterator,
+    Awaitable,
+    Callable,
+    Iterable,
+    Iterator,
+    Mapping,
+    Sequence,
+)
+from typing import TYPE_CHECKING, Any, Concatenate, Generic, TypeAlias, overload
 
 import attrs
+from typing_extensions import TypeVar
 
 from yukta.definition.files import read_workflow
 from yukta.definition.functions import Seconds, as_seconds, name_of, options_of
 from yukta.definition.mermaid import to_mermaid
 from yukta.definition.records import WorkflowDefinition
 from yukta.errors import Invalid, Problem
+from yukta.loops import running_loop
+from yukta.messages import Failure
 from yukta.nodes import DEFAULT_PORT, ERROR_PORT, Node
+from yukta.outcomes import Route, Skip
 from yukta.records import fields_by_key, write_record
 from yukta.settings import Settings
 from yukta.values import Json
+
+if TYPE_CHECKING:
+    from yukta.runtime.context import Context
+
+Input = TypeVar("Input", default=Any)
+Payload = TypeVar("Payload", covariant=True, default=Any)
+Output = TypeVar("Output", default=Any)
+Taking: TypeAlias = Callable[Concatenate[Input, ...], Output]
+Sent: TypeAlias = Output | Skip | Route
 
 _OPEN_APPROVALS = 1000
 _APPROVAL_PORTS = {"rejected": "onReject", "expired": "onTimeout"}
 
 
-class Workflow:
-    """A graph that grows from `input`. Nothing in it times out unless asked to."""
+class Workflow(Generic[Input]):
+    """A graph that grows from `input`. Nothing in it times out unless asked to.
+
+    `Workflow[Order](...)` tells a type checker what `input` gives.
+    """
 
     def __init__(
         self, id: str, timeout: Seconds | None = None, *, description: str | None = None
@@ -33,7 +58,7 @@ class Workflow:
         self._nodes: dict[str, tuple[str, dict[str, Json]]] = {}
         self._edges: list[tuple[str, str | None, str]] = []
         self.functions: dict[str, Callable[..., Any]] = {}
-        self.input = self._add((), "API_TRIGGER", {}, "input")
+        self.input: Step[Input] = self._add((), "API_TRIGGER", {}, "input")
 
     def _add(
         self,
@@ -106,13 +131,13 @@ class Workflow:
 
     def run(
         self,
-        payload: Any = None,
+        payload: Input | None = None,
         *,
         type: Any = None,
         settings: Settings | Mapping[str, Any] | None = None,
         plugins: Iterable[object] = (),
     ) -> Any:
-        """Run once, in memory, and return the only result. It blocks, so it is for scripts."""
+        """Run once, in memory, and return the only result. It blocks, also in a notebook."""
         import trio
 
         from yukta.engine import open_engine
@@ -129,16 +154,44 @@ class Workflow:
                         raise Invalid(f"nobody can answer {stuck[0]!r} in run(); use open_engine")
                 return await run.result(type=type)
 
-        return trio.run(run_once)
+        if running_loop() is None:
+            return trio.run(run_once)
+        from yukta.bridge.home import Home
+
+        home = Home(contextlib.nullcontext)
+        try:
+            return home.portal.block_on(run_once)
+        finally:
+            home.close(patient=False)
 
 
 @attrs.frozen
-class Step:
+class Step(Generic[Payload]):
     """A point in a workflow from which messages come. Use it twice to fan out."""
 
     workflow: Workflow
     outlets: tuple[tuple[str, str | None], ...]
 
+    @overload
+    def then(
+        self, step: Taking[Payload, Awaitable[Sent[Output]]], *, id: str | None = None
+    ) -> "Step[Output]": ...
+    @overload
+    def then(
+        self, step: Taking[Payload, AsyncIterator[Sent[Output]]], *, id: str | None = None
+    ) -> "Step[Output]": ...
+    @overload
+    def then(
+        self, step: Taking[Payload, Iterator[Sent[Output]]], *, id: str | None = None
+    ) -> "Step[Output]": ...
+    @overload
+    def then(
+        self, step: Taking[Payload, Sent[Output]], *, id: str | None = None
+    ) -> "Step[Output]": ...
+    @overload
+    def then(
+        self, step: "Node | Callable[[], Any] | Callable[[Context], Any]", *, id: str | None = None
+    ) -> "Step[Any]": ...
     def then(self, step: Callable[..., Any] | Node, *, id: str | None = None) -> "Step":
         """Pass each message to a function, or to a configured node such as `Mapper(...)`."""
         if isinstance(step, Node):
@@ -165,7 +218,7 @@ class Step:
         return Step(self.workflow, tuple((node_id, name) for node_id, _ in self.outlets))
 
     @property
-    def errors(self) -> "Step":
+    def errors(self) -> "Step[Failure]":
         """A `Failure` for each message that this step gives up on. Using it keeps the run going."""
         return self.port(ERROR_PORT)
 
@@ -176,7 +229,7 @@ class Step:
         *,
         decisions: Sequence[str] = (),
         id: str | None = None,
-    ) -> "Step":
+    ) -> "Step[Payload]":
         """Hold each message until someone answers. Has the ports `rejected` and `expired`."""
         config = {
             "signal": name,
@@ -186,14 +239,16 @@ class Step:
         }
         return self.workflow._add([self], "WAIT_FOR_SIGNAL", config, id or name)
 
-    def batch(self, size: int, timeout: Seconds | None = None, *, id: str | None = None) -> "Step":
+    def batch(
+        self, size: int, timeout: Seconds | None = None, *, id: str | None = None
+    ) -> "Step[list[Payload]]":
         """Lists of *size* payloads; a shorter one *timeout* after its first, and at the end."""
         config: dict[str, Json] = {"size": size, "output": "LIST"}
         if timeout is not None:
             config["timeoutMs"] = as_seconds(timeout) * 1000
         return self.workflow._add([self], "AGGREGATE", config, id, "batch")
 
-    def collect(self, *, id: str | None = None) -> "Step":
+    def collect(self, *, id: str | None = None) -> "Step[list[Payload]]":
         """One list of all payloads, when the input ends. An empty stream gives `[]`."""
         config = {"by": "all", "output": "LIST"}
         return self.workflow._add([self], "AGGREGATE", config, id, "collect")
@@ -209,7 +264,7 @@ def _common_workflow(steps: Sequence[Step], action: str) -> Workflow:
     return steps[0].workflow
 
 
-def merge(*steps: Step) -> Step:
+def merge(*steps: Step[Output]) -> Step[Output]:
     """One stream of all the messages of *steps*, as they come."""
     workflow = _common_workflow(steps, "merge")
     return Step(workflow, tuple(outlet for step in steps for outlet in step.outlets))

@@ -12,7 +12,7 @@ import attrs
 from yukta.definition.policy import Retry, qualified_name
 from yukta.errors import Invalid
 from yukta.messages import Failure, Message
-from yukta.nodes import DEFAULT_PORT, Processor, Style, Traits
+from yukta.nodes import DEFAULT_PORT, LoopName, Processor, Style, Traits
 from yukta.records import write_record
 from yukta.values import Json, Reader
 
@@ -35,6 +35,7 @@ def as_seconds(duration: Seconds) -> float:
 class NodeOptions:
     pure: bool = False
     ports: tuple[str, ...] = ()
+    runtime: LoopName | None = None
     type: str | None = None
     undo: Callable[..., Any] | None = None
     policy: dict[str, Json] = attrs.field(factory=dict)
@@ -66,6 +67,7 @@ def node(
     rate: float | None = None,
     undo: Callable[..., Any] | None = None,
     ports: Sequence[str] = (),
+    runtime: LoopName | None = None,
     type: str | None = None,
 ) -> Callable[[Function], Function]: ...
 def node(
@@ -82,6 +84,7 @@ def node(
     rate: float | None = None,
     undo: Callable[..., Any] | None = None,
     ports: Sequence[str] = (),
+    runtime: LoopName | None = None,
     type: str | None = None,
 ) -> Any:
     """Give a function its options as a node. It can still be called as before.
@@ -94,6 +97,8 @@ def node(
     limit, rate: calls at once, and calls a second, over all of the engine's runs.
     undo: if the run fails, it is called with `{"input", "output"}` of each message that succeeded.
     ports: the names that `Route` may use.
+    runtime: the loop of an `async def`. Default: asyncio under `yukta.aio`, and otherwise trio.
+        A node type runs on trio wherever it is used.
     type: makes it a node type for JSON workflows; its keyword-only parameters are the config.
     """
     numbers = {"attempts": attempts, "concurrency": concurrency, "limit": limit, "rate": rate}
@@ -101,6 +106,8 @@ def node(
     for name, number in numbers.items():
         if number is not None and not number > 0:
             raise Invalid(f"{name}={number} would never let the node run; it must be above 0")
+    if runtime not in (None, "trio", "asyncio"):
+        raise Invalid(f'runtime is "trio" or "asyncio"; got {runtime!r}')
     if isinstance(ports, str):
         raise Invalid(f"ports takes a list of names; write ports=[{ports!r}]")
     policy: dict[str, Json] = {"concurrency": concurrency, "limit": limit, "rate": rate}
@@ -123,7 +130,9 @@ def node(
     if undo is not None:
         policy["compensate"] = {"type": "PYTHON", "config": {"function": name_of(undo)}}
     policy = {key: value for key, value in policy.items() if value is not None}
-    options = NodeOptions(pure=pure, ports=tuple(ports), type=type, undo=undo, policy=policy)
+    options = NodeOptions(
+        pure=pure, ports=tuple(ports), runtime=runtime, type=type, undo=undo, policy=policy
+    )
 
     def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
         if pure and Style.of(function).awaits:
@@ -239,9 +248,16 @@ class FunctionNode(Processor):
     read: Reader
     pure: bool
     ports: tuple[str, ...]
+    runtime: LoopName
 
     @classmethod
-    def at(cls, site: "Site", function: Callable[..., Any], ports: Sequence[str]) -> "FunctionNode":
+    def at(
+        cls,
+        site: "Site",
+        function: Callable[..., Any],
+        ports: Sequence[str],
+        prefers_asyncio: bool = False,
+    ) -> "FunctionNode":
         signature = Signature.of(function)
         if signature.accepts is Any and site.receives_failures:
             signature = attrs.evolve(signature, accepts=Failure)
@@ -252,10 +268,14 @@ class FunctionNode(Processor):
             reason = f"no JSON value converts to {signature.accepts}: {error}"
             read = functools.partial(_refuse, reason)
         offered = tuple(dict.fromkeys((DEFAULT_PORT, *ports)))
-        return cls(function, signature, read, options_of(function).pure, offered)
+        options = options_of(function)
+        usual: LoopName = "asyncio" if prefers_asyncio and options.type is None else "trio"
+        return cls(function, signature, read, options.pure, offered, options.runtime or usual)
 
     def traits(self) -> Traits:
-        return Traits(ports=self.ports, pure=self.pure, source=True, idle_timeout=None)
+        return Traits(
+            ports=self.ports, pure=self.pure, runtime=self.runtime, source=True, idle_timeout=None
+        )
 
     def implementation(self) -> Callable[..., Any]:
         return self.function

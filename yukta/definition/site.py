@@ -29,6 +29,7 @@ class Surroundings:
     session_id: str
     workflow: WorkflowDefinition
     functions: Mapping[str, Callable[..., Any]]
+    prefers_asyncio: bool
 
 
 @attrs.frozen
@@ -125,7 +126,9 @@ class Site:
     def bound_function(self, ports: tuple[str, ...] = ()) -> Processor | None:
         """The node for the Python function that this process bound here, if there is one."""
         function = self._around.functions.get(self.node_id)
-        return None if function is None else FunctionNode.at(self, function, ports)
+        if function is None:
+            return None
+        return FunctionNode.at(self, function, ports, self._around.prefers_asyncio)
 
     def processor(self, type_name: str, config: Json, type_field: str, field: str) -> Node | None:
         """A prepared processor for a node to run with `ctx.call`, or None after reporting why."""

@@ -13,6 +13,7 @@ from yukta.errors import BadInput
 from yukta.expressions import Interpolated
 from yukta.nodes import DEFAULT_PORT
 from yukta.outcomes import Wait
+from yukta.runtime.asyncio_host import wrong_loop_error
 from yukta.runtime.context import Context
 from yukta.runtime.deliveries import Delivery
 from yukta.runtime.failures import handle_failure
@@ -89,6 +90,12 @@ class Attempt:
     def is_working(self) -> bool:
         return self._launched and not self._suspended
 
+    @property
+    def is_away(self) -> bool:
+        """Whether its call is in a thread or on asyncio."""
+        node = self.lane.node
+        return self.thread_running or (node.style.awaits and node.traits.runtime == "asyncio")
+
     def launch(self) -> None:
         if (committer := self.lane.run.runtime.committer) is not None:
             if self.lane.run.runtime.closing:  # it has just come out of a throttle's queue
@@ -140,14 +147,17 @@ class Attempt:
                 self._outcome, self._returned = await lane.caller.call(self), True
             else:
                 await self.in_thread(self._call_in_thread)
-                if inspect.iscoroutine(self._outcome):  # as from `lambda x: fetch(x)`
+                if inspect.iscoroutine(later := self._outcome):  # as from `lambda x: fetch(x)`
                     self._returned = False
-                    self._outcome, self._returned = await self._outcome, True
+                    self._outcome = await self.ctx._on_loop_of(lane.node.traits, lambda: later)
+                    self._returned = True
             self._error = None  # it got there, if only just
         except BaseException as error:
             if not is_node_error(error):
                 raise
-            self._error = error if self._error is None else self._error
+            if self._error is None:
+                awaits = style.awaits or inspect.iscoroutine(self._outcome)
+                self._error = wrong_loop_error(error, lane.node.traits.runtime) if awaits else error
         finally:
             self._scope = None
 

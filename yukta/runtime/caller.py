@@ -1,5 +1,6 @@
 """How a lane calls its node, worked out once for all runs."""
 
+import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -26,13 +27,20 @@ class Caller:
         if not isinstance(node.behaviour, Processor):
             return None
         traits, style, policy = node.traits, node.style, node.policy
+        call = _call_of(node.behaviour)
+        if traits.runtime == "asyncio" and style.awaits and not style.streams:
+            call = functools.partial(_on_asyncio, call)
         return cls(
-            _call_of(node.behaviour),
+            call,
             at_once=(traits.pure or traits.quick) and not (style.awaits or style.streams),
             has_effects=not (traits.pure or traits.quick),
             timed=bool(node.idle_timeout or policy.element_timeout_ms),
             throttled=bool(policy.limit or policy.rate),
         )
+
+
+def _on_asyncio(call: Callable[["Attempt"], Any], attempt: "Attempt") -> Any:
+    return attempt.lane.run.runtime.asyncio.run(functools.partial(call, attempt))
 
 
 def _call_of(behaviour: Processor) -> Callable[["Attempt"], Any]:

@@ -1,10 +1,10 @@
 """What a node can know and do while it handles one message."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import aclosing
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any, Literal, get_args
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, get_args
 
 import trio
 from msgspec.structs import replace
@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from yukta.errors import NodeError
 from yukta.expressions import Variables
 from yukta.messages import Lineage, Message, Turns, stable_uuid
-from yukta.nodes import Node, Processor, Style
+from yukta.nodes import Node, Processor, Style, Traits
 from yukta.outcomes import SKIP, Many, Route, Wait, Wake
 from yukta.runtime.feeds import read_results
 from yukta.runtime.session_data import SessionData
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from yukta.runtime.attempt import Attempt
     from yukta.runtime.run import Run
 
+Result = TypeVar("Result")
 Level = Literal["DEBUG", "INFO", "WARN", "ERROR"]
 
 
@@ -199,11 +200,14 @@ class Context:
     async def session_data(self) -> SessionData:
         """The session's lasting values, locked until this attempt ends. Writes commit with it."""
         if self._data is None:
-            self._data = await SessionData.lock(self._place.run)
+            self._data = await self._at_home(SessionData.lock, self._place.run)
         return self._data
 
     async def child_results(self, execution_id: str) -> list[Json]:
         """The payloads that reached the terminals of a child run."""
+        return await self._at_home(self._child_results, execution_id)
+
+    async def _child_results(self, execution_id: str) -> list[Json]:
         runtime = self._place.run.runtime
         if (file := await runtime.store.find_run(execution_id)) is None:
             raise NodeError(f"the child run {execution_id} is not retained any more")
@@ -223,7 +227,7 @@ class Context:
         if streams := Style.of(node.implementation()).streams:
             self._state = {}  # a generator's cursor belongs to one input
         try:
-            outcomes = await self._outcomes_of(node, message)
+            outcomes = await self._at_home(self._outcomes_of, node, message)
         finally:
             self.message, self.wake, self._rounds = outer
             self._state = state if streams else self._state
@@ -250,19 +254,33 @@ class Context:
             given = node.process(message, self)
             any(map(take, given if inspect.isgenerator(given) else [given]))
 
-        if style.awaits and style.streams:
+        async def iterate() -> None:
             async with aclosing(node.process(message, self)) as generator:
                 async for outcome in generator:
                     if take(outcome):
                         break
+
+        if style.awaits and style.streams:
+            await self._on_loop_of(traits, iterate)
         elif style.awaits:
-            take(await node.process(message, self))
+            take(await self._on_loop_of(traits, lambda: node.process(message, self)))
         elif traits.pure or traits.quick:
             call_plain()
             await trio.lowlevel.checkpoint()
         else:
             await self._in_thread(call_plain)
         return outcomes
+
+    async def _on_loop_of(
+        self, traits: Traits, function: Callable[[], Awaitable[Result]]
+    ) -> Result:
+        if traits.runtime == "asyncio":
+            return await self._place.run.runtime.asyncio.run(function)
+        return await function()
+
+    async def _at_home(self, function: Callable[..., Awaitable[Result]], *arguments: Any) -> Result:
+        """On the engine's loop, also when an asyncio node asks."""
+        return await self._place.run.runtime.portal.wait_for(lambda: function(*arguments))
 
     async def _in_thread(self, function: Callable[[], None]) -> None:
         assert self._attempt is not None

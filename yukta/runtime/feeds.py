@@ -57,14 +57,19 @@ class Reader(abc.ABC, Generic[Item]):
             batch = read
         return batch
 
-    async def _so_far(self) -> list[Item]:
+    async def so_far(self) -> list[Item]:
+        """The items that have come and have not been read."""
         items: list[Item] = []
-        while batch := await self.next_batch(wait=False):
-            items += batch
+        try:
+            while batch := await self.next_batch(wait=False):
+                items += batch
+        except BaseException:
+            self._unread = items[::-1]
+            raise
         return items
 
     def __await__(self) -> Generator[Any, None, list[Item]]:
-        return self._so_far().__await__()
+        return self.so_far().__await__()
 
     def __aiter__(self) -> AsyncIterator[Item]:
         return self
@@ -72,8 +77,8 @@ class Reader(abc.ABC, Generic[Item]):
     async def __anext__(self) -> Item:
         if not self._unread:
             self._unread = (await self.next_batch())[::-1]
-        if not self._unread:
-            raise StopAsyncIteration
+            if not self._unread:
+                raise StopAsyncIteration
         return self._unread.pop()
 
 
@@ -158,27 +163,22 @@ async def read_results(
     return payloads
 
 
-class ResultStream:
-    """Not a generator, so that leaving an `async for` early needs no clean-up."""
-
+class ResultStream(Reader[Any]):
     def __init__(
         self, runtime: "Runtime", file: RunFile, node: int | None, annotation: Any, at_end: Any
     ) -> None:
+        super().__init__()
         self._runtime, self._cursor = runtime, Cursor(runtime, file, Feed.RESULTS)
         self._node, self._annotation, self._at_end = node, annotation, at_end
-        self._unread: list[Any] = []
 
-    def __aiter__(self) -> AsyncIterator[Any]:
-        return self
-
-    async def __anext__(self) -> Any:
-        while not self._unread:
-            if not await self._cursor.has_more():
-                self._at_end()
-                raise StopAsyncIteration
-            chunks = await _next_results(self._runtime, self._cursor)
-            self._unread = payloads_in(self._runtime, chunks, self._node, self._annotation)[::-1]
-        return self._unread.pop()
+    async def _read(self, wait: bool) -> list[Any] | None:
+        cursor = self._cursor
+        if await cursor.has_more() if wait else cursor.position < cursor.total:
+            chunks = await _next_results(self._runtime, cursor)
+            return payloads_in(self._runtime, chunks, self._node, self._annotation)
+        if wait:
+            self._at_end()
+        return None
 
 
 class LogStream(Reader[LogLine]):

@@ -23,9 +23,11 @@ from yukta.expressions import Variables
 from yukta.journal import Feed, RunFile, RunQuery, RunRecord, Store
 from yukta.journal.committer import Committer
 from yukta.journal.records import Undoing
+from yukta.runtime.asyncio_host import AsyncioHost
 from yukta.runtime.clock import Clock
 from yukta.runtime.deliveries import Delivery
 from yukta.runtime.plan import Plan
+from yukta.runtime.portal import Portal
 from yukta.runtime.run import Run
 from yukta.runtime.scheduler import Scheduler, Timer
 from yukta.runtime.throttle import Throttle
@@ -49,19 +51,20 @@ class Runtime:
         groups: SettingGroups,
         store: Store,
         clock: Clock,
+        asyncio: AsyncioHost,
     ) -> None:
         self._nursery, self.store, self.clock, self.codec = nursery, store, clock, registry.codec
         self.settings = settings = groups.of(EngineSettings)
         self.groups, allowed = groups, settings.allowed_variables
         properties = {name: str(groups.given[name]) for name in allowed if name in groups.given}
         self.variables = Variables(allowed, properties | settings.variables, os.environ)
-        self.scheduler = Scheduler()
+        self.scheduler, self.asyncio, self.portal = Scheduler(), asyncio, Portal(nursery)
         self.events = EventFeed(clock, self.scheduler)
         count_error = functools.partial(self.events.measure, "yukta.checkpoint.errors")
         self.committer = Committer(store, self.scheduler, count_error) if store.durable else None
         self.workers = Workers(nursery, self)
         self.threads = trio.CapacityLimiter(settings.max_threads)
-        self.library = Library(registry, groups, store, clock)
+        self.library = Library(registry, groups, store, clock, asyncio.is_preferred)
         self.secrets = Secrets(registry.hook.yukta_secret, self.library.sessions)
         self.admission = Admission(self)
         self.bus = Bus(self)

@@ -40,13 +40,14 @@ class SessionData:
         """The value, or None. It is shared: never change it."""
         if (namespace, key) in self._writes:
             return self._writes[namespace, key]
-        store = self._run.runtime.store
-        data = await store.read_document(_KIND, self._session_id, _key(namespace, key))
+        runtime, at = self._run.runtime, (_KIND, self._session_id, _key(namespace, key))
+        data = await runtime.portal.wait_for(lambda: runtime.store.read_document(*at))
         return None if data is None else decode(data)
 
     async def count(self) -> int:
         """How many values the session had before this attempt, in all namespaces."""
-        return await self._run.runtime.store.count_documents(_KIND, self._session_id)
+        runtime, at = self._run.runtime, (_KIND, self._session_id)
+        return await runtime.portal.wait_for(lambda: runtime.store.count_documents(*at))
 
     def put(self, namespace: str, key: str, value: Json) -> None:
         """Set a value. None deletes it."""

@@ -4,7 +4,7 @@ import itertools
 import threading
 import zlib
 from collections.abc import AsyncGenerator, Generator, Iterable, Sequence
-from contextlib import closing
+from contextlib import aclosing, closing
 from gc import is_tracked
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
@@ -61,7 +61,9 @@ class Stream:
 
     async def run(self) -> Wait | None:
         node = self._lane.node
-        if node.style.awaits:
+        if node.style.awaits and node.traits.runtime == "asyncio":
+            await self._lane.run.runtime.asyncio.run(self._drive_on_asyncio)
+        elif node.style.awaits:
             await self._drive_async(self._open())
         elif node.traits.pure or node.traits.quick:
             await self._drive_on_loop(self._open())
@@ -231,19 +233,37 @@ class Stream:
         if self._chunk or self._plain:
             self.resume()
 
+    def _take_from_afar(self, item: Any) -> bool | None:
+        """On another thread. Whether the generator must now wait for room; None if it must end."""
+        if self._attempt.cancelled or (size := self._take(item)) < 0:
+            return None
+        if size == 1:
+            self._scheduler.call_from_any_thread(self._scheduler.soon, self._offer)
+        return size >= min(_THREAD_BUFFER, 2 * self._lane.batch_size)
+
     def _drive_in_thread(self) -> None:
         attempt = self._attempt
         with closing(self._open()) as generator:
             for item in generator:
-                if attempt.cancelled or (size := self._take(item)) < 0:
+                if (is_full := self._take_from_afar(item)) is None:
                     break
-                if size == 1:
-                    self._scheduler.call_from_any_thread(self._scheduler.soon, self._offer)
-                if size >= min(_THREAD_BUFFER, 2 * self._lane.batch_size):
+                if is_full:
                     with self._changed:
                         self._changed.wait_for(
                             lambda: not (self._chunk or self._plain) or attempt.cancelled
                         )
+
+    async def _drive_on_asyncio(self) -> None:
+        import asyncio
+
+        async with aclosing(self._open()) as generator:
+            async for item in generator:
+                if (is_full := self._take_from_afar(item)) is None:
+                    if self._attempt.cancelled:  # returning would count as having got to the end
+                        await asyncio.Event().wait()
+                    break
+                if is_full:
+                    await self._lane.run.runtime.portal.wait_for(self._pass_on)
 
 
 async def _close(generator: AsyncGenerator[Any, None]) -> None:

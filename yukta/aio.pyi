@@ -1,0 +1,445 @@
+# Written by `make stubs`. Edit the classes that these mirror.
+"""Yukta for asyncio programs: the same API, with `async def` nodes on the program's own loop."""
+
+import os
+from collections.abc import Awaitable, Callable, Collection, Generator, Iterable, Mapping
+from datetime import datetime
+from typing import Any, Generic, Self, Unpack, overload
+
+import yukta
+from yukta import events
+from yukta.catalogue import NodeType
+from yukta.control.admission import Limits
+from yukta.control.event_feed import Types
+from yukta.control.schedules import Missed, Overlap, Schedule
+from yukta.definition.builder import Workflow
+from yukta.definition.functions import Seconds
+from yukta.definition.layout import Layout
+from yukta.definition.records import SessionDefinition, WorkflowDefinition
+from yukta.definition.versions import Diff, Version
+from yukta.engine import Returned, SessionSource
+from yukta.errors import Problem, Unavailable
+from yukta.events import ControlOutcome
+from yukta.execution import Typed
+from yukta.listings import RunFilter
+from yukta.nodes import Node
+from yukta.progress import LiveNode, Progress, RunSummary
+from yukta.runtime.feeds import Item, LogLine
+from yukta.runtime.status_history import Snapshot
+from yukta.settings import SettingGroups
+from yukta.status import Status, StopMode
+from yukta.supervisors import SupervisorStatus
+from yukta.values import Json
+
+class Reader(Generic[Item]):
+    """Awaited, it gives the items so far. Iterated, it follows them until the run is over.
+
+    Cancelling a read loses no item.
+    """
+    async def next_batch(self, *, wait: bool = True) -> list[Item]:
+        """The next items. Empty at the end or, unless *wait*, when there are no more yet."""
+    async def so_far(self) -> list[Item]:
+        """The items that have come and have not been read."""
+    def __aiter__(self) -> Self: ...
+    async def __anext__(self) -> Item: ...
+    @property
+    def __class_getitem__(self) -> Any: ...
+    def __await__(self) -> Generator[Any, None, list[Item]]: ...
+
+class Subscription:
+    """A reader that falls 10,000 events behind is cut off: after those it gets `OverLimit`."""
+    def close(self) -> None: ...
+    async def next_batch(self) -> list[events.Event]:
+        """Some of the events that are waiting, once there are any. Empty when it is closed."""
+    def __enter__(self) -> Self: ...
+    def __exit__(self, *_: object) -> None: ...
+    async def __aenter__(self) -> Self: ...
+    async def __aexit__(self, *_: object) -> None: ...
+    def __aiter__(self) -> Self: ...
+    async def __anext__(self) -> events.Event: ...
+
+class Observation:
+    """Listens from the moment it is made. Leave its `with` block, or `close` it, to stop."""
+    def close(self) -> None: ...
+    def __enter__(self) -> Self: ...
+    def __exit__(self, *_: object) -> None: ...
+    async def __aenter__(self) -> Self: ...
+    async def __aexit__(self, *_: object) -> None: ...
+
+class Approval:
+    """A message that waits for an answer."""
+    @property
+    def id(self) -> str: ...
+    @property
+    def execution_id(self) -> str: ...
+    @property
+    def session_id(self) -> str: ...
+    @property
+    def workflow_id(self) -> str: ...
+    @property
+    def node_id(self) -> str: ...
+    @property
+    def name(self) -> str: ...
+    @property
+    def since(self) -> datetime: ...
+    @property
+    def expires(self) -> datetime | None: ...
+    @property
+    def decisions(self) -> tuple[str, ...] | None: ...
+    @property
+    def payload(self) -> Json: ...
+    async def answer(self, decision: str, data: Any = None, *, by: str | None = None) -> None:
+        """Of any number of answers one wins, and the others raise `Conflict`."""
+
+class ExecutionNode:
+    """Each command returns once it is applied and stored. *by* names its sender in the audit."""
+    @property
+    def id(self) -> str: ...
+    async def pause(self, *, by: str | None = None) -> None:
+        """Let no more messages in. Those already in the node finish."""
+    async def resume(self, *, by: str | None = None) -> None:
+        """Open the gate, also after a breakpoint or in step mode."""
+    async def stop(
+        self, *, immediate: bool = False, reason: str | None = None, by: str | None = None
+    ) -> None:
+        """Cut the node's input. Its current work finishes, unless *immediate*."""
+    async def skip(self, on: bool = True, *, by: str | None = None) -> None:
+        """From the next message on, pass this processor's input through untouched."""
+    async def step_mode(self, on: bool = True, *, by: str | None = None) -> None: ...
+    async def step(self, *, by: str | None = None) -> None:
+        """In step mode, let one more message in. Steps add up."""
+    async def breakpoint(self, field: str, equals: Any, *, by: str | None = None) -> None:
+        """Pause the node before each message whose *field* has the same text as *equals*.
+
+        *field* is `payload`, `payload.a.b` or `metadata.key`.
+        """
+    async def clear_breakpoint(self, *, by: str | None = None) -> None:
+        """A node that the breakpoint has paused stays paused until it is resumed."""
+    async def signal(
+        self,
+        name: str,
+        decision: str,
+        data: Any = None,
+        *,
+        approval_id: str | None = None,
+        by: str | None = None,
+    ) -> None:
+        """Answer an approval. Without an id: the only open one, or the first before it opens."""
+    async def retry(self, *, by: str | None = None) -> Execution:
+        """A new run that redoes only what had not succeeded, after this node failed or timed out.
+
+        It keeps the idempotency keys, and begins with the results so far.
+        """
+    async def admin(self, command: dict[str, Any]) -> Json:
+        """Pass *command* to the live node's `admin` method, and return its answer.
+
+        No supervisor reviews this, so it may not carry an answer to an approval.
+        """
+
+class Execution:
+    """One run of a workflow. Cancelling a call here never cancels the run; `stop` does."""
+    @property
+    def id(self) -> str: ...
+    @property
+    def session_id(self) -> str: ...
+    @property
+    def workflow_id(self) -> str: ...
+    @property
+    def payload(self) -> Json: ...
+    @property
+    def definition(self) -> Json:
+        """The workflow that it began with, in JSON."""
+    async def wait(self) -> Status:
+        """The final status, once the run has ended, cleaned up, undone its work and been stored.
+
+        Raises `Unavailable` if the engine closes first; the run goes on at the next open.
+        """
+    def peek(self) -> Progress:
+        """The progress at this instant. Unlike `progress`, it may show what is not stored yet."""
+    async def progress(self) -> Progress: ...
+    @overload
+    async def result(self, node: str | None = None, *, type: type[Typed]) -> Typed: ...
+    @overload
+    async def result(self, node: str | None = None, *, type: Any = None) -> Any: ...
+    @overload
+    async def results(
+        self, node: str | None = None, *, type: type[Typed], partial: bool = False
+    ) -> list[Typed]: ...
+    @overload
+    async def results(
+        self, node: str | None = None, *, type: Any = None, partial: bool = False
+    ) -> list[Any]: ...
+    @overload
+    def stream(self, node: str | None = None, *, type: type[Typed]) -> Reader[Typed]: ...
+    @overload
+    def stream(self, node: str | None = None, *, type: Any = None) -> Reader[Any]: ...
+    def logs(self, node: str | None = None, *, start: int = 0) -> Reader[LogLine]:
+        """`await` it for the lines so far, or follow them with `async for`.
+
+        *start* is the `sequence` of the first one wanted. Those numbers outlast a crash.
+        """
+    def result_events(
+        self, node: str | None = None, *, start: int = 0
+    ) -> Reader[yukta.ResultEvent]:
+        """The results, each terminal's end, and the run's end. It is read like `logs`."""
+    def snapshots(self, *, start: int | None = None, history: bool = True) -> Reader[Snapshot]:
+        """The progress after each change of a status. It is read like `logs`.
+
+        With neither *start* nor *history*, it begins with the latest.
+        """
+    async def last_results(self) -> dict[str, Json]:
+        """The latest result of each terminal that has one."""
+    async def pause(self, *, by: str | None = None) -> None:
+        """Close every node's gate and hold every clock. *by* names the sender in the audit."""
+    async def resume(self, *, by: str | None = None) -> None:
+        """Undo `pause`. A node that was paused by itself stays so."""
+    async def stop(
+        self,
+        mode: StopMode | str = StopMode.DRAIN,
+        *,
+        reason: str | None = None,
+        by: str | None = None,
+    ) -> None:
+        """End the run as `STOPPED`. Nothing happens to a run that has ended.
+
+        `DRAIN` lifts all pauses, ends the sources and lets messages flow out; it returns at once.
+        `CANCEL` and `KILL` cancel every node, and return when those have cleaned up.
+        """
+    async def set_priority(self, priority: float, *, by: str | None = None) -> None:
+        """Move a queued run behind the others of that priority. Higher runs first."""
+    async def restart(self, from_node: str | None = None, *, by: str | None = None) -> Execution:
+        """A new run of the same graph on the same payload, with new idempotency keys.
+
+        With *from_node*, only that node and those after it run, on what the others sent before.
+        This run is cancelled if it is live.
+        """
+    async def recover(self, *, by: str | None = None) -> Execution:
+        """A new run that takes up the unfinished work of this `ABORTED` one."""
+    def node(self, node_id: str) -> ExecutionNode: ...
+
+class Session:
+    """A named group of workflows, with their runs, approvals, versions and schedules."""
+    @property
+    def id(self) -> str: ...
+    @property
+    def workflow_ids(self) -> list[str]: ...
+    @property
+    def definition(self) -> SessionDefinition:
+        """What is saved now. Its dicts are the engine's own: never change them."""
+    def workflow(self, id: str) -> WorkflowDefinition:
+        """One workflow of `definition`."""
+    def layout(self, workflow: str) -> Layout:
+        """Its ports and order, and whatever keeps this engine from running it."""
+    async def start(
+        self,
+        workflow: str | Workflow,
+        payload: Any = None,
+        *,
+        key: str | None = None,
+        key_expires: bool = False,
+        priority: float | None = None,
+        version: str | None = None,
+        paused: bool = False,
+    ) -> Execution:
+        """Start a run, and return once it is stored. No payload is `{}`.
+
+        While a run that was started with *key* is retained, the same key gives that run, or
+        `Conflict` if the payload differs. If *key_expires*, that holds only for
+        `yukta.start.idempotency-ttl` after the run's end.
+
+        *version*, or the payload's `yukta.version`, picks a saved version. If the store cannot
+        take the run, this raises `Unavailable` and none begins.
+
+        A run that finds no slot is queued by *priority*, or the payload's `yukta.priority`, or else
+        refused with `OverLimit`. A *paused* one does nothing until it is resumed.
+        """
+    async def run(
+        self,
+        workflow: str | Workflow,
+        payload: Any = None,
+        *,
+        key: str | None = None,
+        priority: float | None = None,
+        version: str | None = None,
+        type: Any = None,
+    ) -> Any:
+        """Start a run, and wait for its only result."""
+    async def stop_all(
+        self,
+        workflow: str | Workflow,
+        mode: StopMode | str = StopMode.DRAIN,
+        *,
+        reason: str | None = None,
+        by: str | None = None,
+    ) -> list[str]:
+        """Stop each unfinished run of a workflow, and return their ids.
+
+        A veto spares only the run that it is about, and is raised once the others are stopped.
+        """
+    async def find(self, workflow: str | Workflow, key: str) -> Execution:
+        """The run that was started with the idempotency key *key*."""
+    async def history(
+        self, workflow: str | None = None, **matching: Unpack[RunFilter]
+    ) -> list[RunSummary]:
+        """The newest runs first. For the next page, pass the last execution id as `before`."""
+    async def approvals(self, execution: Execution | str | None = None) -> list[Approval]:
+        """The open approvals, the oldest first: of all runs, or of one and its children."""
+    async def approval(self, id: str) -> Approval: ...
+    async def schedule(
+        self,
+        workflow: str | Workflow,
+        *,
+        cron: str | None = None,
+        every: Seconds | None = None,
+        id: str | None = None,
+        payload: Any = None,
+        zone: str = "UTC",
+        missed: Missed = "latest",
+        overlap: Overlap = "skip",
+    ) -> Schedule:
+        """Start one run for each tick. It adds or updates by *id*, so call it at every boot.
+
+        *missed* says which of the ticks that passed while no engine ran are made up. *overlap*
+        says what a tick does while the schedule's previous run is unfinished.
+        """
+    async def unschedule(self, id: str) -> None: ...
+    async def schedules(self) -> list[Schedule]: ...
+    async def versions(self, workflow: str) -> list[Version]:
+        """The newest 20 saves that changed the workflow, the newest first."""
+    async def diff(self, workflow: str, older: str, newer: str | None = None) -> Diff:
+        """What changed between two versions, or between one and the current definition."""
+    async def note(self, workflow: str, version: str, text: str | None) -> None:
+        """Put a note on a version. Blank text clears it."""
+    async def rollback(self, workflow: str, version: str) -> Version:
+        """Save an old version as the newest. Live runs keep their own graphs."""
+    async def delete_workflow(
+        self, workflow: str, *, force: bool = False, by: str | None = None
+    ) -> None:
+        """Remove a workflow with its versions and schedules. Its runs' history stays.
+
+        Unfinished runs raise `Conflict`, unless *force* cancels them.
+        """
+    async def delete(self, *, force: bool = False, by: str | None = None) -> None:
+        """Remove the session: all its workflows, as by `delete_workflow`, and its stored values."""
+    async def to_json(self) -> Json:
+        """The session in the form that `Engine.load` takes."""
+    def to_mermaid(self, workflow: str) -> str: ...
+
+class Engine:
+    """Made by `open_engine`. Two engines share nothing."""
+    @property
+    def durable(self) -> bool:
+        """Whether runs outlast this engine."""
+    @property
+    def settings(self) -> SettingGroups: ...
+    async def define(self, session: str, *workflows: Workflow) -> Session:
+        """Add or update just these workflows, and bind their functions. Raises `Invalid`."""
+    async def load(self, source: SessionSource) -> Session:
+        """Replace a whole session by one in the JSON format, from a path or a dict."""
+    async def validate(self, *sources: SessionSource | Workflow) -> list[Problem]:
+        """Every problem and warning that `load` or `define` would find. Nothing is saved."""
+    async def session(self, id: str) -> Session: ...
+    def layout(self, draft: Mapping[str, Json], session: str = "") -> Layout:
+        """Check one workflow in JSON, as though it were in *session*. Nothing is saved."""
+    async def sessions(
+        self, *, only: Collection[str] | None = None, after: str = "", limit: int | None = None
+    ) -> list[Session]:
+        """By id. For the next page, pass the last one as *after*."""
+    async def execution(self, id: str) -> Execution: ...
+    def live_execution(self, id: str) -> Execution | None:
+        """Without waiting, as an observer needs it. None once the run is over."""
+    async def executions(
+        self,
+        *,
+        sessions: Collection[str] | None = None,
+        workflow: str | None = None,
+        **matching: Unpack[RunFilter],
+    ) -> list[RunSummary]:
+        """The runs of all sessions, or of some, paged like `Session.history`."""
+    async def approvals(self, *, sessions: Collection[str] | None = None) -> list[Approval]:
+        """The open approvals of all sessions, or of some, the oldest first."""
+    async def call_hook(
+        self, session: str, path: str, headers: Mapping[str, str], body: bytes
+    ) -> Execution:
+        """Start the workflow whose trigger owns *path*. Raises `Vetoed` if that refuses."""
+    def events(
+        self,
+        *,
+        execution: Execution | str | None = None,
+        types: Types = None,
+        where: Callable[[Any], bool] | None = None,
+    ) -> Subscription:
+        """Subscribe to events from now on: `with engine.events() as feed: async for event in feed`.
+
+        *types* are classes from `yukta.events`, base classes included. The default is all but
+        measurements and those about single messages.
+        """
+    def observe(
+        self,
+        observer: Callable[[Any], object],
+        *,
+        execution: Execution | str | None = None,
+        types: Types = None,
+    ) -> Observation:
+        """Like `events`, but *observer* is called with each event as it happens.
+
+        That is in the middle of a step, so it must be quick, and must change nothing in the engine.
+        """
+    async def audit(
+        self,
+        execution: Execution | str | None = None,
+        *,
+        sessions: Collection[str] | None = None,
+        limit: int = 100,
+    ) -> list[ControlOutcome]:
+        """The commands that were applied or refused, the newest first."""
+    async def check_health(self) -> None:
+        """Raises `Unavailable` if the engine is closing, or its store fails."""
+    @property
+    def outage(self) -> Unavailable | None:
+        """Why the last commit failed, until one succeeds."""
+    def gauges(self) -> dict[str, float]:
+        """Figures that are read off the engine as it is, by their names as metrics."""
+    async def limits(self) -> Limits: ...
+    async def set_limits(
+        self,
+        *,
+        max_concurrent: int | None = None,
+        max_per_workflow: int | None = None,
+        max_per_session: int | None = None,
+        by: str | None = None,
+    ) -> Limits:
+        """Change the caps that are given; 0 is none. They then outlast the engine and its settings.
+
+        Waiters that now fit are let in, and runs over a lowered cap finish.
+        """
+    async def live_nodes(self, workflow: str | None = None) -> list[LiveNode]: ...
+    async def in_asyncio(self, function: Callable[[], Awaitable[Returned]]) -> Returned:
+        """Await `function()` on the loop of the engine's asyncio nodes."""
+    def supervisors(self) -> list[SupervisorStatus]:
+        """In the order in which they review."""
+    def register(self, node_type: type[Node] | Callable[..., Any]) -> None:
+        """Add or replace a node type. New runs get it; live ones keep what they began with."""
+    def unregister(self, type: str) -> None:
+        """Live runs go on. Starting a workflow that needs the type raises `Unavailable`."""
+    def catalogue(self) -> list[NodeType]: ...
+    async def close(self) -> None:
+        """Give work in flight the shutdown timeout, and end the engine's threads."""
+    def on_loop(self, function: Callable[[yukta.Engine], Returned]) -> Returned:
+        """Call *function* with the trio engine, on that engine's loop. It must not block."""
+    async def in_trio(self, function: Callable[[yukta.Engine], Awaitable[Returned]]) -> Returned:
+        """The same for a trio function. Cancelling this call cancels it."""
+
+class Opening:
+    """Use it in `async with`; or await it, and close the engine yourself."""
+    async def __aenter__(self) -> Engine: ...
+    async def __aexit__(self, kind: type[BaseException] | None, *_: object) -> None: ...
+    def __await__(self) -> Generator[Any, None, Engine]: ...
+
+def open_engine(
+    store: str | os.PathLike[str],
+    *,
+    settings: yukta.Settings | Mapping[str, Any] | None = None,
+    plugins: Iterable[object] = (),
+) -> Opening:
+    """Open an engine in a thread of its own, which runs `async def` nodes on the running loop."""
