@@ -9,10 +9,9 @@ import msgspec
 
 from yukta.plugin import MAX_DEPTH, Json, is_json, parse_json
 from yukta_http.call import Call
-from yukta_http.envelope import FieldError, Refusal
+from yukta_http.envelope import LONGEST_NAME, MOST_ERRORS, FieldError, Refusal
 
 _UNKNOWN = "Unknown field: "
-_MOST_ERRORS = 1000
 _KINDS: dict[Any, tuple[tuple[type, ...], str]] = {
     str: ((str,), "text"),
     bool: ((bool,), "true or false"),
@@ -47,7 +46,7 @@ def read_body(call: Call, annotation: Any) -> Any:
         )
     if not isinstance(data, dict):
         raise Refusal(400, "The body must be a JSON object")
-    found = zip(_check_for(annotation)(data, ""), range(_MOST_ERRORS), strict=False)
+    found = zip(_check_for(annotation)(data, ""), range(MOST_ERRORS), strict=False)
     if errors := [error for error, _ in found]:
         unknown = any(error.message.startswith(_UNKNOWN) for error in errors)
         raise Refusal(400, "Invalid request body" if unknown else "Validation failed", errors)
@@ -104,7 +103,7 @@ def _items_check(arguments: tuple[Any, ...]) -> Check | None:
 
     def check(items: Json, path: str) -> Iterator[FieldError]:
         for key, item in items.items() if isinstance(items, dict) else enumerate(items):
-            yield from inner(item, f"{path}[{key}]")
+            yield from inner(item, f"{path}[{str(key)[:LONGEST_NAME]}]")
 
     return check
 
@@ -117,7 +116,7 @@ def _record_check(record: type[msgspec.Struct]) -> Check:
 
     def check(data: Json, path: str) -> Iterator[FieldError]:
         within = f"{path}." if path else ""
-        unknown = [key[:256] for key in data if key not in fields]
+        unknown = [key[:LONGEST_NAME] for key in data if key not in fields]
         for key in unknown:
             yield FieldError(within + key, f"{_UNKNOWN}'{key}'")
         for key, (inner, required, rules) in fields.items():

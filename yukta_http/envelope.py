@@ -15,9 +15,12 @@ from yukta_http.tracing import current_ids
 
 Data = TypeVar("Data")
 
+MOST_ERRORS = 1000
+LONGEST_NAME = 256  # one name may recur in every error, which would multiply a body's size
+
 _log = logging.getLogger("yukta.http")
 _encode = msgspec.json.Encoder().encode
-_LONGEST_MESSAGE, _MOST_ERRORS = 2000, 1000
+_LONGEST_MESSAGE = 2000
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}} | {s: {"Retry-After": "1"} for s in (429, 503)}
 _GENERIC = {404: "No route has this path", 405: "This path does not take this method"}
 _UNAVAILABLE = {
@@ -45,7 +48,9 @@ class FieldError(Record, omit_defaults=True):
 
     @classmethod
     def of_problem(cls, problem: yukta.Problem) -> "FieldError":
-        return cls(problem.field or "", problem.message, problem.workflow, problem.node)
+        names = problem.field, problem.workflow, problem.node
+        field, workflow, node = (name and name[:LONGEST_NAME] for name in names)
+        return cls(field or "", problem.message[:_LONGEST_MESSAGE], workflow, node)
 
 
 class ErrorEnvelope(Envelope, omit_defaults=True):
@@ -65,7 +70,7 @@ class Refusal(Exception):
         headers: Mapping[str, str] | None = None,
     ) -> None:
         self.status, self.message = status, message[:_LONGEST_MESSAGE]
-        self.errors = list(errors)[:_MOST_ERRORS]
+        self.errors = list(errors)[:MOST_ERRORS]
         self.headers = {**_HEADERS.get(status, {}), **(headers or {})}
 
     def body(self, path: str) -> bytes:
