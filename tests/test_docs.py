@@ -1,16 +1,23 @@
 """The generated pages are current, and every `python` block of the docs runs as a script.
 
 A `text` block right after one is its exact output. A fragment is fenced as `py`, and is not run.
+A block that defines tests is run by pytest.
 """
 
+import re
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 from markdown_it import MarkdownIt
 
+from yukta import hookspecs
+
 ROOT = Path(__file__).parents[1]
+# What a user has, without the plugins of our own tests, which take long to import.
+LEAN_PYTEST = ["-q", "-p", "no:cacheprovider", "--disable-plugin-autoload", "-p", "yukta_pytest"]
 
 
 def scripts():
@@ -35,16 +42,39 @@ def run_python(*arguments, folder):
         encoding="utf-8",
         timeout=60,
     )
-    assert done.returncode == 0, done.stderr
+    assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
 
 
+def run_sample(code, folder):
+    (folder / "example.py").write_text(code, encoding="utf-8")
+    runner = ["-m", "pytest", *LEAN_PYTEST] if re.search(r"(?m)^def test_", code) else []
+    return run_python(*runner, "example.py", folder=folder)
+
+
+@pytest.fixture(scope="module")
+def outcomes(request, tmp_path_factory):
+    """The chosen samples run side by side, as most of their time is an interpreter's start."""
+    chosen = [each for each in request.session.items if "outcomes" in each.fixturenames]
+    with ThreadPoolExecutor(2) as pool:
+        codes = [each.callspec.params["code"] for each in chosen]
+        yield {
+            code: pool.submit(run_sample, code, tmp_path_factory.mktemp("doc")) for code in codes
+        }
+
+
 @pytest.mark.parametrize(("code", "output"), list(scripts()))
-def test_example_runs(code, output, tmp_path):
-    (tmp_path / "example.py").write_text(code, encoding="utf-8")
-    printed = run_python("example.py", folder=tmp_path)
+def test_example_runs(code, output, outcomes):
+    printed = outcomes[code].result()
     if output is not None:
         assert printed == output
+
+
+@pytest.mark.parametrize("hook", [name for name in dir(hookspecs) if name.startswith("yukta_")])
+def test_each_hook_has_a_section_with_a_sample(hook):
+    sections = (ROOT / "docs/plugins.md").read_text("utf-8").split("\n## ")
+    [section] = [each for each in sections if each.startswith(f"`{hook}(")]
+    assert "```python" in section and f"def {hook}(" in section
 
 
 def test_generated_pages_are_current(tmp_path):
