@@ -49,7 +49,12 @@ class Gate:
                     (b"x-correlation-id", ids[1].encode()),
                     (b"x-content-type-options", b"nosniff"),
                 ]
-            await send(message)
+            if message["type"] != "http.response.body" or message.get("more_body"):
+                return await send(message)
+            # hypercorn reports a disconnect in the middle of this, at which Quart would cancel it
+            # before the connection is closed or timed.
+            with trio.CancelScope(shield=True):
+                return await send(message)
 
         try:
             await self._handle(call, scope, receive, send_traced)

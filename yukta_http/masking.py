@@ -18,29 +18,29 @@ _IN_URL = re.compile(
 )
 
 
-def secret_fields(engine: Engine) -> set[str]:
-    fields = (field for node_type in engine.catalogue() for field in node_type.config_schema)
-    return {field.name for field in fields if field.type == "SECRET"}
+def secret_fields(engine: Engine) -> dict[str, set[str]]:
+    """By node type."""
+    return {
+        each.type: {field.name for field in each.config_schema if field.type == "SECRET"}
+        for each in engine.catalogue()
+    }
 
 
-def masked(config: Json, fields: Collection[str], named_values: bool = False) -> Json:
-    """A copy. It goes by names at any depth, because a config may hold that of another type."""
+def masked(config: Json, fields: Collection[str] = (), named_values: bool = False) -> Json:
+    """A copy. Besides *fields*, it goes by names at any depth: a config may hold another's."""
     if isinstance(config, list):
-        return [masked(item, fields) for item in config]
+        return [masked(item) for item in config]
     if isinstance(config, str):
         return _IN_URL.sub(_mask_in_url, config)
     if not isinstance(config, dict):
         return config
+    telling = _CREDENTIAL_NAME if named_values else _SECRET_FIELD
     return {
         key: MASK
-        if _is_credential(key, fields, named_values) and _is_literal(value)
-        else masked(value, fields, key in _NAMED_VALUES)
+        if (key in fields or telling.search(key)) and _is_literal(value)
+        else masked(value, (), key in _NAMED_VALUES)
         for key, value in config.items()
     }
-
-
-def _is_credential(key: str, fields: Collection[str], named_values: bool) -> bool:
-    return key in fields or bool((_CREDENTIAL_NAME if named_values else _SECRET_FIELD).search(key))
 
 
 def _is_literal(value: Json) -> bool:

@@ -80,6 +80,8 @@ class _Writer:
             record, *optional = _options(binding.hints["body"])
             content = {_JSON: {"schema": self._schema(record)}}
             operation["requestBody"] = {"required": not optional, "content": content}
+        elif route.method == "POST" and not route.role:  # a webhook takes whatever it is sent
+            operation["requestBody"] = {"content": {"text/plain": {"schema": self._schema(str)}}}
         return operation
 
     def _parameters(self, route: Route, binding: Binding) -> list[Schema]:

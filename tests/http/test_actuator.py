@@ -318,3 +318,12 @@ async def test_the_dev_profile_sets_log_levels_and_shows_routes_and_tasks(api):
     assert (await api.get("/actuator/loggers")).json()["loggers"]["ROOT"]["effectiveLevel"]
     assert "/api/workflow/start" in (await api.get("/actuator/mappings")).text
     assert "test_the_dev_profile" in (await api.get("/actuator/threaddump")).text
+
+
+async def test_health_stays_down_while_every_start_is_refused(database):
+    async with yukta.open_engine(database) as engine, serving(engine) as api:
+        await api.save(chain())
+        with full_disk(database):
+            refused = await api.post("/api/workflow/start", json=START)
+            health = await api.get("/actuator/health")
+    assert (refused.status_code, health.status_code) == (503, 503)

@@ -257,3 +257,15 @@ async def test_the_audit_is_filtered_and_cut(api, engine, id):
     ):
         entries = await api.data("GET", f"/api/control/audit?{query}")
         assert (len(entries), entries[0]["executionId"]) == (count, other)
+
+
+async def test_a_retry_can_be_answered_at_once():
+    async with server() as api:
+        await api.save(WAITING)
+        id = await start_waiting(api)
+        await api.data("POST", f"/api/executions/{id}/nodes/wait/signal?name=go&decision=reject")
+        await api.finished(id)
+        new = (await api.data("POST", f"/api/executions/{id}/nodes/wait/retry"))["executionId"]
+        await api.until("/api/approvals", len)
+        await approve(api, new)
+        assert (await api.finished(new))["status"] == "SUCCESS"

@@ -213,3 +213,9 @@ async def test_results_in_json_have_no_envelope(api):
     has(last, kind="EXECUTION_END", nodeId=None, sequence=2, status="SUCCESS")
     after_all = await api.get(f"/api/sessions/test/executions/{id}/results?afterCursor=3")
     has(after_all.json(), events=[], **state)
+
+
+async def test_a_priority_too_large_for_a_float_is_taken_as_the_highest():
+    async with server() as api:
+        await api.save(chain())
+        assert (await api.finished(await api.start({"yukta.priority": 10**400})))["endTime"]

@@ -31,7 +31,7 @@ def stop_mode(mode: object) -> StopMode:
 def checked_priority(priority: Json) -> float:
     if type(priority) not in (int, float) or not abs(priority) < math.inf:
         raise Invalid(f"a priority is a number, and higher runs first; got {priority!r:.60}")
-    return priority if abs(priority) < 2**53 else math.copysign(2**53, priority)
+    return float(max(min(priority, 2**53), -(2**53))) if abs(priority) >= 2**53 else priority
 
 
 def apply(run: "Run", command: Command, node: GraphNode | None) -> None:

@@ -1,6 +1,7 @@
 """Group commit: one task stores all that is waiting, as one transaction."""
 
 import logging
+import os
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
@@ -103,6 +104,8 @@ class Committer:
             journals, self._journals = self._journals, []
             for journal in journals:
                 journal.write()
+        if self.outage is not None:  # a commit with nothing to write would seem to end it
+            self._store.write_document("probe", "", "", os.urandom(8))
         callbacks, round = self._callbacks, self._next
         self._callbacks, self._next, self._wanted = [], None, False
         error: Unavailable | None = _INTERRUPTED

@@ -65,7 +65,7 @@ def _mask(call: Call, workflows: Iterable[shown.Workflow]) -> None:
     if call.caller.role < Role.ADMIN:
         fields = secret_fields(call.engine)
         for node in (node for workflow in workflows for node in workflow.nodes):
-            node.config = masked(node.config, fields)
+            node.config = masked(node.config, fields.get(node.type, ()))
 
 
 @route("DELETE /{sessionId}", Role.ADMIN, status=204)

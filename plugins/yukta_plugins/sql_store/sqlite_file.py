@@ -79,6 +79,7 @@ class SqliteFile:
     @contextlib.contextmanager
     def _locked(self) -> Iterator[None]:
         self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        Path(f"{self.path}.lock").touch(mode=0o600)
         with Path(f"{self.path}.lock").open("ab") as lock:
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
