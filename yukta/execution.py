@@ -294,7 +294,7 @@ class Approval:
             datetime.fromtimestamp(parked.since, UTC),
             None if parked.until is None else datetime.fromtimestamp(parked.until, UTC),
             None if decisions is None else tuple(decisions),
-            copy_json(delivery.payload),
+            copy_json(delivery.payload if parked.shown is None else parked.shown),
         )
 
     async def answer(self, decision: str, data: Any = None, *, by: str | None = None) -> None:

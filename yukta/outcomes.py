@@ -58,11 +58,20 @@ class Sleep(Wait):
 
 
 @attrs.frozen
+class Checkpoint(Wait):
+    """Stores `memo`, and goes on at once. A crash or a retry takes up from the last one."""
+
+
+@attrs.frozen
 class AwaitSignal(Wait):
-    """Opens an approval. The node must list `name` in `Traits.signals`."""
+    """Opens an approval. The node must list `name` in `Traits.signals`.
+
+    Whoever answers sees `shown`, or else the message's payload.
+    """
 
     name: str
     timeout: float | None = None
+    shown: Any = attrs.field(default=None, kw_only=True)
 
 
 @attrs.frozen
@@ -99,3 +108,4 @@ class Wake(msgspec.Struct, frozen=True):
     timed_out: bool = False
     answer: Answer | None = None
     child: ChildEnd | None = None
+    checkpoint: bool = False

@@ -36,6 +36,7 @@ COMPARISONS = {
 BASELINES = {
     "bridge: stream, blocking": {"bridge: stream under trio": 0.5},
     "bridge: stream, asyncio": {"bridge: stream under trio": 0.5},
+    "calls by HTTP_REQUEST": {"calls by bare httpx2": 0.7},
     "http starts": {"http bare route": 0.6},
     "http starts, ten steps": {"http bare route": None},
     "http history page, of 100,000": {"http history page, of 1,000": 0.8},

@@ -1,6 +1,7 @@
 """The workloads of plain and asyncio programs, each beside the same under trio."""
 
 import asyncio
+import os
 import statistics
 import subprocess
 import sys
@@ -30,9 +31,13 @@ print(time.time())
 
 
 async def startup():
+    # As after `pip install`, which compiles the modules of the peers too.
+    variables = {name: v for name, v in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
+    command = [sys.executable, "-c", FIRST_RESULT]
+
     def once():
         began = time.time()
-        return float(subprocess.check_output([sys.executable, "-c", FIRST_RESULT])) - began
+        return float(subprocess.check_output(command, env=variables)) - began
 
     once()  # which may have to compile the modules
     return 1000 * once(), "ms"

@@ -17,7 +17,7 @@ import trio
 
 import yukta
 from tests import helpers
-from tests.benchmarks import bridging, serving
+from tests.benchmarks import bridging, calling, serving
 
 Payload = dict[str, int]
 STEPS, WIDTH, MESSAGES, SECONDS = 10, 100, 100_000, 3.0
@@ -227,6 +227,7 @@ WORKLOADS = {
     "waiting, CPU of 10,000 runs": lambda: waiting(measure_cpu=True),
     "open 100,000 + 10,000 parked": reopening,
     **bridging.WORKLOADS,
+    **calling.WORKLOADS,
     **serving.WORKLOADS,
 }
 

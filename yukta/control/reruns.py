@@ -276,6 +276,7 @@ def _continue(
     )
     record = run.record
     record.seed, record.last_delivery, record.replayed = old.seed, old.last_delivery, old.replayed
+    record.totals = old.totals
     _replay(run, past, fresh)
     _carry_nodes(run, past, failed, fresh, holding)
     ended_children = dict(past.ended_children)
@@ -315,7 +316,8 @@ def _carry_nodes(
             record.received[index], record.began[index] = old.received[index], record.started
         if index in old.memories:
             memory = old.memories[index]  # without its gate's settings and its failures
-            kept = memory.state, (), memory.has_waited, memory.signalled, memory.early
+            signalled = memory.signalled if memory.early else None
+            kept = memory.state, (), memory.has_waited, signalled, memory.early
             record.memories[index] = NodeMemory(*kept)
         if index in old.tallies:
             record.tallies[index] = old.tallies[index]
@@ -347,6 +349,7 @@ def _renew(run: Run, past: _Past, delivery: Delivery, ask_again: bool) -> None:
     if parked is None and progress.wake and child_id in past.children:  # its child had failed
         parked = Parked(run.record.started, memo=progress.wake.memo, child_id=child_id)
     if parked is None or parked.backoff:
+        ask_again = ask_again and not (progress.wake and progress.wake.checkpoint)
         progress.parked, progress.wake = None, None if ask_again else progress.wake
         return
     if parked.until is not None:

@@ -51,6 +51,7 @@ async def close(runtime: Runtime) -> None:
                 run.finish(Status.CANCELLED)
         with trio.move_on_after(_CLEAN_UP_SECONDS):
             await runtime.wait_until(lambda: not runtime.abandoned_attempts)
+            await runtime.resources.close()
     finally:
         runtime.closed = True
         if (committer := runtime.committer) is not None:

@@ -1,6 +1,7 @@
 """Turning one node's definition into a configured node, in view of its surroundings."""
 
 from collections.abc import Callable, Iterator, Mapping
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import attrs
@@ -9,6 +10,7 @@ from yukta.definition.functions import FunctionNode
 from yukta.definition.records import NodeDefinition, WorkflowDefinition
 from yukta.engine_settings import EngineSettings
 from yukta.errors import Invalid, NotFound, Problem
+from yukta.expressions import Interpolated
 from yukta.nodes import ERROR_PORT, Node, Processor, Role
 from yukta.records import read_record
 from yukta.settings import SettingGroups
@@ -104,6 +106,24 @@ class Site:
         self._problems.append(
             Problem(message, path, self.node_id, self.workflow_id, warning, cause)
         )
+
+    def check(self, field: str, value: Interpolated, read: Callable[[Json], object]) -> None:
+        """If *value* has no placeholder, refuse it now for the `ValueError` that *read* raises."""
+        try:
+            if value.is_constant:
+                read(value.value)
+        except ValueError as error:
+            self.refuse(field, str(error))
+
+    def require(self, module: str, *, extra: str) -> bool:
+        """Refuse the node unless *module* is installed. It is not imported."""
+        if not (found := find_spec(module) is not None):
+            self.refuse(None, f"needs {module}: pip install 'yukta[{extra}]'")
+        return found
+
+    def function(self, name: str) -> Callable[..., Any] | None:
+        """A Python function that was written into this node's config, if this process has it."""
+        return self._around.functions.get(f"{self.node_id}/{name}")
 
     def within(self, field: str) -> "Site":
         """The same site, with problems reported under *field*."""

@@ -2,7 +2,7 @@
 
 from yukta.expressions._errors import EvaluationError, ExpressionSyntaxError
 from yukta.expressions._expression import Expression
-from yukta.expressions._placeholders import Interpolated, Scope
+from yukta.expressions._placeholders import Interpolated, Piece, Scope
 from yukta.expressions._simple import SimpleCondition
 from yukta.expressions._template import Template
 from yukta.expressions._text import text_form
@@ -15,6 +15,7 @@ __all__ = [
     "ExpressionSyntaxError",
     "Interpolated",
     "MessageView",
+    "Piece",
     "Scope",
     "SimpleCondition",
     "Template",

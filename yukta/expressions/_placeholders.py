@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Mapping
 from datetime import datetime
 from operator import attrgetter
-from typing import Any, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 from yukta.expressions._conversions import CONVERSIONS, to_text
 from yukta.expressions._errors import EvaluationError, ExpressionSyntaxError, failure
@@ -48,6 +48,7 @@ class Scope(Protocol):
 _Resolve = Callable[[Scope], Any]
 _Escape = Callable[[str], str]
 
+_MESSAGE_SOURCES = ("payload", "metadata", "start", "message")
 _SECRET_PREFIX = "decrypted:"
 _PLACEHOLDER = re.compile(r"\$\{([^{}]*)\}")
 _SOURCE = re.compile(
@@ -61,17 +62,26 @@ _CONTEXT = {
 }
 
 
+class Piece(NamedTuple):
+    """A part of a text: as it was written, or the value of a placeholder."""
+
+    origin: Literal["written", "message", "config"]
+    value: Any
+    text: str
+
+
 class Interpolated:
     """A JSON value whose strings, at any depth, may hold placeholders or name a secret.
 
     Inserted values are never scanned again. Keys are taken literally.
     """
 
-    __slots__ = ("_parts", "_resolve", "_sources", "_value")
+    __slots__ = ("_of_message", "_parts", "_resolve", "_sources", "_value")
 
     def __init__(self, value: Any) -> None:
         self._value: Any = value.value if isinstance(value, Interpolated) else value
         self._sources: set[str] = set()
+        self._of_message: set[_Resolve] = set()
         self._parts = self._split(self._value) if isinstance(self._value, str) else None
         self._resolve = self._compile(self._value, 0)
 
@@ -92,7 +102,7 @@ class Interpolated:
     @property
     def uses_message(self) -> bool:
         """Whether it reads data that the sender of a message or of the start payload controls."""
-        return not self._sources.isdisjoint(("payload", "metadata", "start", "message"))
+        return not self._sources.isdisjoint(_MESSAGE_SOURCES)
 
     @property
     def uses_secret(self) -> bool:
@@ -117,6 +127,20 @@ class Interpolated:
         if value is None:
             return None
         return _inserted(value, escape if self._sources else None)
+
+    def pieces(self, scope: Scope) -> list[Piece]:
+        """Return the parts of the text, for a caller whose escaping depends on the place."""
+        pieces = []
+        for part in [self._resolve] if self._parts is None else self._parts:
+            if isinstance(part, str):
+                pieces.append(Piece("written", part, part))
+            else:
+                of_message = part in self._of_message or (self._parts is None and self.uses_message)
+                value = part(scope)
+                pieces.append(
+                    Piece("message" if of_message else "config", value, _inserted(value, None))
+                )
+        return pieces
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Interpolated) and bool(other._value == self._value)
@@ -157,6 +181,8 @@ class Interpolated:
             if _SOURCE.fullmatch(source):
                 read = self._reader(source, match.start())
                 parts += [text[done : match.start()], _placeholder(match[0], read, convert)]
+                if source.startswith(_MESSAGE_SOURCES):
+                    self._of_message.update(part for part in parts[-1:] if callable(part))
                 done = match.end()
         return [part for part in (*parts, text[done:]) if part]
 

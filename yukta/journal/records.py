@@ -115,6 +115,7 @@ class RunFacts(msgspec.Struct, omit_defaults=True):
     undoing: Undoing | None = None
     lost_work: bool = False  # some unfinished messages could not be kept for a retry
     terminal_ends: tuple[tuple[int, int], ...] = ()  # each with the count of results before it
+    totals: dict[str, float] | None = None  # replaced whole, so that the journal sees a change
     status_count: int = 0
     told: str = ""  # how much of each node's story the status feed holds
     told_state: tuple[Status, str | None] | None = None

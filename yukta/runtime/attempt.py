@@ -91,6 +91,12 @@ class Attempt:
         return self._launched and not self._suspended
 
     @property
+    def _goes_on(self) -> bool:
+        """Whether it is the same try as before a wait, rather than a new one."""
+        wake = self.delivery.progress.wake
+        return wake is not None and not (wake.checkpoint and self.number > 1)
+
+    @property
     def is_away(self) -> bool:
         """Whether its call is in a thread or on asyncio."""
         node = self.lane.node
@@ -114,7 +120,7 @@ class Attempt:
 
     def _submit(self) -> None:
         self._launched, lane, delivery = True, self.lane, self.delivery
-        if lane.run.runtime.events.per_message and not (delivery.progress.wake or self.cancelled):
+        if lane.run.runtime.events.per_message and not (self._goes_on or self.cancelled):
             facts = {"attempt": self.number, "payload": delivery.payload}
             report(events.WorkStarted, lane.run, lane.node, delivery, **facts)
         if self.lane.caller.at_once:

@@ -1,8 +1,9 @@
 """What a node can know and do while it handles one message."""
 
 import inspect
-from collections.abc import Awaitable, Callable
-from contextlib import aclosing
+import math
+from collections.abc import Awaitable, Callable, Hashable
+from contextlib import AbstractAsyncContextManager, aclosing
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, get_args
 
@@ -57,7 +58,17 @@ class Context:
     Everything here that is not `async` may be used from a threaded function.
     """
 
-    __slots__ = ("_attempt", "_data", "_mask", "_place", "_rounds", "_state", "message", "wake")
+    __slots__ = (
+        "_attempt",
+        "_data",
+        "_mask",
+        "_place",
+        "_rounds",
+        "_state",
+        "message",
+        "used_secret",
+        "wake",
+    )
 
     message: Message
     """The message at hand. It is shared: never change its payload or metadata."""
@@ -69,6 +80,7 @@ class Context:
         self._data: SessionData | None = None
         self._rounds: tuple[int, ...] = ()
         self.wake: Wake | None = None
+        self.used_secret = False
 
     @property
     def execution_id(self) -> str:
@@ -164,6 +176,34 @@ class Context:
             run.log, self._place.node, f"{text}", level, stream
         )
 
+    def measure(self, name: str, value: float = 1, **tags: str) -> None:
+        """Add to a counter or a timer of the server's metrics."""
+        runtime = self._place.run.runtime
+        runtime.scheduler.call_from_any_thread(lambda: runtime.events.measure(name, value, **tags))
+
+    def total(self, name: str) -> float:
+        """A sum that all the nodes of this run share."""
+        return (self._place.run.record.totals or {}).get(name, 0)
+
+    def add_to_total(self, name: str, amount: float) -> None:
+        """It counts whether or not the attempt succeeds, and outlasts a crash and a retry."""
+        run = self._place.run
+        if not math.isfinite(amount):
+            raise NodeError(f"cannot add {amount} to {name!r}")
+
+        def add() -> None:
+            run.record.totals = (run.record.totals or {}) | {name: self.total(name) + amount}
+            run.touch()
+
+        run.runtime.portal.call(add)
+
+    async def resource(
+        self, key: Hashable, opener: Callable[[], AbstractAsyncContextManager[Result]]
+    ) -> Result:
+        """What `opener()` gives, opened on trio once for each *key* and closed with the engine."""
+        found: Result = await self._at_home(self._place.run.runtime.resources.get, key, opener)
+        return found
+
     @property
     def variables(self) -> Variables:
         return self._place.run.runtime.variables
@@ -175,7 +215,12 @@ class Context:
         node = self._place.node
         self._mask = node.mask = node.mask or self._place.run.runtime.secrets.new_mask()
         self._mask.add(name, value)
+        self.used_secret = True
         return value
+
+    def masked(self, text: str) -> str:
+        """Without the secrets that the engine knows. Mask a text before you cut it."""
+        return self._place.run.runtime.secrets.mask.text(text)
 
     def carry_secrets(self, message: Message) -> Message:
         """Let later nodes' placeholders resolve the secrets that were masked in *message*."""

@@ -23,6 +23,8 @@ class Parked(msgspec.Struct, frozen=True, omit_defaults=True):
     memo: Json = None
     signal: str | None = None
     child_id: str | None = None
+    shown: Json = None  # to whoever answers the signal, in place of the payload
+    checkpoint: bool = False
     backoff: bool = False
     left: float | None = None  # in place of `until`, while a pause holds the timeout on a child
 

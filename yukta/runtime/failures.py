@@ -87,7 +87,7 @@ def handle_failure(attempt: "Attempt", error: BaseException) -> None:
         run.tally(node, "retries")
         run.log(node, f"Attempt {progress.attempt} failed; next in {delay:.3g} s: {text}", "WARN")
         progress.attempt += 1
-        if not node.style.streams:
+        if not (node.style.streams or (progress.wake and progress.wake.checkpoint)):
             progress.wake = None
         if attempt.thread_running:
             attempt.after_thread = functools.partial(back_off, lane, delivery, delay)

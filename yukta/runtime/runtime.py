@@ -28,6 +28,7 @@ from yukta.runtime.clock import Clock
 from yukta.runtime.deliveries import Delivery
 from yukta.runtime.plan import Plan
 from yukta.runtime.portal import Portal
+from yukta.runtime.resources import Resources
 from yukta.runtime.run import Run
 from yukta.runtime.scheduler import Scheduler, Timer
 from yukta.runtime.throttle import Throttle
@@ -62,6 +63,7 @@ class Runtime:
         self.events = EventFeed(clock, self.scheduler)
         count_error = functools.partial(self.events.measure, "yukta.checkpoint.errors")
         self.committer = Committer(store, self.scheduler, count_error) if store.durable else None
+        self.resources = Resources(nursery)
         self.workers = Workers(nursery, self)
         self.threads = trio.CapacityLimiter(settings.max_threads)
         self.library = Library(registry, groups, store, clock, asyncio.is_preferred)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from yukta.errors import BadInput
 from yukta.journal import RunRecord
-from yukta.outcomes import Answer, AwaitSignal, ChildEnd, RunWorkflow, Sleep, Wait, Wake
+from yukta.outcomes import Answer, AwaitSignal, Checkpoint, ChildEnd, RunWorkflow, Sleep, Wait, Wake
 from yukta.runtime.context import Context
 from yukta.runtime.deliveries import Delivery, Parked
 from yukta.status import Status
@@ -24,23 +24,30 @@ def park(lane: "Lane", delivery: Delivery, wait: Wait, ctx: Context) -> None:
     runtime = lane.run.runtime
     now, memo = runtime.clock.now(), wait.memo
     memo = memo if memo is None else ctx._sealed(memo, "memo")
+    if isinstance(wait, Checkpoint):
+        delivery.progress.attempt = 1  # each stretch of the work has all its attempts
+        delivery.progress.parked = Parked(now, now, memo, checkpoint=True)
+        return _arm(lane, delivery, 0, None)
     if not isinstance(wait, Sleep | AwaitSignal | RunWorkflow):
-        raise BadInput("wait with Sleep, AwaitSignal or RunWorkflow")
+        raise BadInput("wait with Sleep, Checkpoint, AwaitSignal or RunWorkflow")
     seconds = wait.seconds if isinstance(wait, Sleep) else wait.timeout
     if seconds is not None and not math.isfinite(seconds):
         raise BadInput(f"cannot wait for {seconds} seconds")
-    signal = child = None
+    signal = child = shown = None
     if isinstance(wait, AwaitSignal):
         if (signal := wait.name) not in lane.node.traits.signals:
             raise BadInput(f"the node's traits do not list the signal {signal!r}")
+        shown = wait.shown if wait.shown is None else ctx._sealed(wait.shown, "shown")
     elif isinstance(wait, RunWorkflow):
         child = _start_child(lane, wait, ctx)
     until = None if seconds is None else now + seconds
     delivery.progress.waits += 1
-    delivery.progress.parked = Parked(now, until, memo, signal, child.record.id if child else None)
+    child_id = child.record.id if child else None
+    delivery.progress.parked = Parked(now, until, memo, signal, child_id, shown)
     _arm(lane, delivery, seconds, child)
     if child is not None and lane.run.gated:
         lane.run.hold_child_timeouts()
+    return None
 
 
 def back_off(lane: "Lane", delivery: Delivery, seconds: float) -> None:
@@ -69,7 +76,7 @@ def _arm(lane: "Lane", delivery: Delivery, seconds: float | None, child: "Run | 
     assert parked is not None
     if seconds is not None:
         set_timer(lane, delivery, seconds)
-    if parked.backoff:
+    if parked.backoff or parked.checkpoint:
         run.work(+1)
     elif parked.signal is not None:
         run.runtime.approvals.open(lane, delivery)
@@ -133,7 +140,7 @@ def wake(
     progress, parked = delivery.progress, delivery.progress.parked
     assert parked is not None
     if not parked.backoff:
-        progress.wake = Wake(parked.memo, timed_out, answer, child)
+        progress.wake = Wake(parked.memo, timed_out, answer, child, parked.checkpoint)
     lane.begin(delivery)
     abandon_wait(lane, delivery)
     progress.parked = None
@@ -145,7 +152,7 @@ def abandon_wait(lane: "Lane", delivery: Delivery) -> None:
     assert parked is not None
     if (timer := run.runtime.wait_timers.pop(delivery, None)) is not None:
         timer.cancel()
-    if parked.backoff:
+    if parked.backoff or parked.checkpoint:
         run.work(-1)
     elif parked.signal is not None:
         run.runtime.approvals.close(lane, delivery)
