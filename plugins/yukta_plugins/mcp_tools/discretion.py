@@ -1,0 +1,62 @@
+"""Keeping what a server says, which may echo a secret, out of the SDK's logs and spans."""
+
+import contextlib
+import contextvars
+import logging
+from collections.abc import AsyncIterator, Iterator
+from typing import Any
+
+import anyio.abc
+from mcp.client import Transport
+from mcp.shared.message import SessionMessage
+from mcp.types import PARSE_ERROR, JSONRPCError
+
+from yukta.plugin import Context
+from yukta_plugins.mcp_tools.results import excerpt
+
+# They quote whole messages, or pieces cut so that no mask would know them.
+_LOGGERS = (
+    "client",
+    "httpcore2.http11",
+    "mcp.client.client",
+    "mcp.client.streamable_http",
+    "mcp.shared.dispatcher",
+    "mcp.shared.jsonrpc_dispatcher",
+)
+_may_log = contextvars.ContextVar("may_log", default=True)
+
+for _name in _LOGGERS:
+    logging.getLogger(_name).addFilter(lambda _: _may_log.get())
+
+
+@contextlib.contextmanager
+def unlogged() -> Iterator[None]:
+    """For this task and those it starts. The application's own use of the SDK logs as ever."""
+    token = _may_log.set(False)
+    try:
+        yield
+    finally:
+        _may_log.reset(token)
+
+
+class _MaskedErrors(anyio.abc.ObjectReceiveStream[SessionMessage | Exception]):
+    def __init__(self, stream: Any, ctx: Context) -> None:
+        self._stream, self._ctx = stream, ctx
+
+    async def receive(self) -> SessionMessage | Exception:
+        item: SessionMessage | Exception = await self._stream.receive()
+        if isinstance(item, SessionMessage) and isinstance(item.message, JSONRPCError):
+            error = item.message.error
+            unread = error.code == PARSE_ERROR  # its text has pydantic's cuts of the reply
+            error.message = "malformed JSON-RPC" if unread else excerpt(error.message, self._ctx)
+        return item
+
+    async def aclose(self) -> None:
+        await self._stream.aclose()
+
+
+@contextlib.asynccontextmanager
+async def with_masked_errors(transport: Transport, ctx: Context) -> AsyncIterator[Any]:
+    """The SDK copies the text of an error into its OpenTelemetry span."""
+    async with transport as (incoming, outgoing):
+        yield _MaskedErrors(incoming, ctx), outgoing
