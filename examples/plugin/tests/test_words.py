@@ -3,7 +3,7 @@ import yukta_words
 from yukta_words import WordCount
 
 import yukta
-from yukta.testing import run_node
+from yukta.testing import check_node_type, run_node
 from yukta_plugins.waiting import Delay
 
 
@@ -15,6 +15,10 @@ def yukta_plugins():
 @pytest.fixture
 def yukta_settings():
     return {"yukta.words.budget": 5}
+
+
+def test_it_keeps_to_the_contract_of_node_types():
+    check_node_type(WordCount, {"minLength": 2}, "to be or not", "")
 
 
 def test_it_counts_words():
