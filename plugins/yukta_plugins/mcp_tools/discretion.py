@@ -23,6 +23,7 @@ _LOGGERS = (
     "mcp.shared.dispatcher",
     "mcp.shared.jsonrpc_dispatcher",
 )
+_WRONG_TYPE = "Unexpected content type"
 _may_log = contextvars.ContextVar("may_log", default=True)
 
 for _name in _LOGGERS:
@@ -47,8 +48,10 @@ class _MaskedErrors(anyio.abc.ObjectReceiveStream[SessionMessage | Exception]):
         item: SessionMessage | Exception = await self._stream.receive()
         if isinstance(item, SessionMessage) and isinstance(item.message, JSONRPCError):
             error = item.message.error
-            unread = error.code == PARSE_ERROR  # its text has pydantic's cuts of the reply
-            error.message = "malformed JSON-RPC" if unread else excerpt(error.message, self._ctx)
+            # The SDK words these itself, with pieces of the reply that are cut or in lower case.
+            unread = error.code == PARSE_ERROR or error.message.startswith(_WRONG_TYPE)
+            error.code = PARSE_ERROR if unread else error.code
+            error.message = "it is no JSON-RPC" if unread else excerpt(error.message, self._ctx)
         return item
 
     async def aclose(self) -> None:
