@@ -1,133 +1,130 @@
-"""What the engine may expect of any store."""
+"""Our stores keep to the contract, and each of its checks catches a store that does not."""
 
+import shutil
+
+import msgspec
 import pytest
+import trio
 
 import yukta
-from yukta.journal import Chunk, Feed, MemoryStore, Outline, RunQuery, RunRecord
-from yukta_plugins import sql_store
+from yukta.journal import Feed, MemoryStore
+from yukta.journal.memory import MemoryRunFile
+from yukta.testing import STORE_CHECKS, check_store
+from yukta_plugins.sql_store.sqlite_file import SqliteFile
+from yukta_plugins.sql_store.store import SqlRunFile, SqlStore
+from yukta_plugins.sql_store.writes import Writes
+
+
+def memory(folder):
+    return MemoryStore()
 
 
 @pytest.fixture
-async def store(each_store):
-    settings = yukta.Settings().read([sql_store.SqlSettings])
-    made = (
-        MemoryStore()
-        if each_store == ":memory:"
-        else sql_store.yukta_store(str(each_store), settings)
-    )
-    async with made.opened():
-        yield made
+def sqlite(empty_database):
+    def make(folder):
+        if not (path := folder / "yukta.db").exists():
+            shutil.copy(empty_database, path)
+        return SqlStore(SqliteFile(path, False))
+
+    return make
 
 
-def create(store, id, session="s", workflow="w", ended=None, **facts):
-    outline = Outline(session, workflow, "hash", {"workflowId": workflow}, ())
-    file = store.create_run(RunRecord(id, id, {"n": 10**30}, 1.5, outline=outline, **facts))
-    file.append(Feed.LOG, Chunk(0, 1, 0, 1.5, b"[]"))
-    if ended is not None:
-        file.record.status, file.record.ended = yukta.Status.SUCCESS, ended
-        file.finish()
-    return file
+@pytest.mark.parametrize("check", STORE_CHECKS)
+def test_the_memory_store(check):
+    check_store(memory, check)
 
 
-async def listed(store, **query):
-    await store.commit()
-    return "".join(row.id for row in await store.list_runs(RunQuery(**query)))
+@pytest.mark.parametrize("check", STORE_CHECKS)
+def test_the_sqlite_store(sqlite, check):
+    check_store(sqlite, check)
 
 
-async def test_documents_are_written_in_order_and_kept_apart(store):
-    for session, key, data in [
-        ("b", "k", b"1"),
-        ("a", "k\0", b"2"),
-        ("b", "k", b"3"),
-        ("b", "x", b"4"),
-    ]:
-        store.write_document("value", session, key, data)
-    store.write_document("value", "b", "x", None)
-    store.write_document("other", "b", "k", b"5")
-    await store.commit()
-    assert await store.list_documents("value") == [("a", "k\0", b"2"), ("b", "k", b"3")]
-    assert await store.count_documents("value", "b") == 1
-    assert await store.read_document("value", "a", "k") is None
-    store.delete_documents("b")
-    store.write_document("value", "b", "new", b"6")
-    await store.commit()
-    assert await store.read_document("other", "b", "k") is None
-    assert await store.read_document("value", "b", "new") == b"6"
-    assert await store.read_document("value", "a", "k\0") == b"2"
+def nothing(real):
+    return lambda *_: None
 
 
-async def test_a_record_comes_back_equal_and_can_be_saved_again(store):
-    file = create(store, "a", key="order-7", ended=2.0, received={3: 1})
-    await store.commit()
-    found = await store.find_run("a")
-    assert found.record == file.record
-    assert await store.find_key("s", "w", "order-7") == "a"
-    assert await store.find_key("s", "other", "order-7") is None
-    found.record.continued_as = "b"
-    found.finish()
-    await store.commit()
-    assert (await store.find_run("a")).record.continued_as == "b"
-    store.delete_run("a")
-    await store.commit()
-    assert (await store.find_run("a"), await store.find_key("s", "w", "order-7")) == (None, None)
+def ignoring(**fields):
+    return lambda real: lambda self, query: real(self, msgspec.structs.replace(query, **fields))
 
 
-async def test_a_feed_is_read_from_any_position_and_trimmed_by_whole_chunks(store):
-    file, chunks = create(store, "a"), [Chunk(3 * n, 3, n, 1.0, b"[%d]" % n) for n in range(9)]
-    for chunk in chunks[:4]:
-        file.append(Feed.RESULTS, chunk)
-    await store.commit()
-    assert list(await file.read(Feed.RESULTS, 4, 2)) == chunks[1:3]
-    assert list(await file.read(Feed.RESULTS, 12, 2)) == []
-    for chunk in chunks[4:]:
-        file.append(Feed.RESULTS, chunk, keep=4)
-    await store.commit()
-    assert list(await file.read(Feed.RESULTS, 0, 99)) == chunks[7:]
-    assert len(await file.read(Feed.LOG, 0, 99)) == 1
+def answering(answer):
+    async def method(*_):
+        return answer
+
+    return lambda real: method
 
 
-async def test_listings_are_filtered_and_paged_by_id(store):
-    for id, session, workflow in ["asw", "bsv", "ctw", "esw", "fsw"]:
-        create(store, id, session, workflow, ended=None if id == "e" else 2.0)
-    assert await listed(store) == "fecba"
-    assert await listed(store, session_id="s", workflow_id="w", limit=2) == "fe"
-    assert await listed(store, session_id="s", before="d") == "ba"
-    assert await listed(store, status=yukta.Status.RUNNING) == "e"
+def losing_late_writes(real):
+    async def commit(self):
+        await real(self)
+        await trio.lowlevel.checkpoint()
+        await trio.lowlevel.checkpoint()
+        self.queue = Writes()
+
+    return commit
 
 
-async def test_the_audit_is_listed_newest_first_and_a_live_status_is_updated(store):
-    file = create(store, "a", status=yukta.Status.QUEUED)
-    for id, entry in [("a", b"1"), ("b", b"2"), ("a", b"3")]:
-        store.append_audit(id, entry)
-    assert await listed(store, status=yukta.Status.QUEUED) == "a"
-    file.record.status = yukta.Status.RUNNING
-    file.update()
-    assert await listed(store, status=yukta.Status.RUNNING) == "a"
-    assert await store.list_audit(None, 2) == [b"3", b"2"]
-    assert await store.list_audit("a", 9) == [b"3", b"1"]
+def without_journals(real):
+    def append(self, feed, chunk, keep=None):
+        if feed is not Feed.JOURNAL:
+            real(self, feed, chunk, keep)
+
+    return append
 
 
-async def test_unfinished_runs_are_claimed_with_their_journals(store):
-    create(store, "a", ended=2.0)
-    entry = Chunk(0, 1, 0, 0.0, b"{}")
-    create(store, "b").append(Feed.JOURNAL, entry)
-    create(store, "c")
-    await store.commit()
-    claimed = [(file.record.id, list(journal)) for file, journal in await store.claim_runs()]
-    assert claimed == [("b", [entry]), ("c", [])]
+def keeping_all(real):
+    return lambda self, feed, chunk, keep=None: real(self, feed, chunk)
 
 
-@pytest.mark.parametrize(
-    ("before", "keep", "left"), [(25, None, "edba"), (None, 1, "eba"), (99, 9, "ba")]
-)
-async def test_pruning_spares_unfinished_runs_and_their_children(store, before, keep, left):
-    create(store, "a")
-    create(store, "b", parent_id="a", ended=10)
-    for id, ended in zip("cde", (20, 30, 40), strict=True):
-        create(store, id, ended=ended, key=id)
-    await store.commit()
-    while await store.prune(before, keep):
-        pass
-    assert await listed(store) == left
-    assert await store.find_key("s", "w", "c") is None
-    assert (await store.find_run("a")).record.outline.workflow_id == "w"
+def of_all_sessions(real):
+    return lambda self, id, limit, sessions=None: real(self, id, limit, sessions or None)
+
+
+def of_every_feed(real):
+    return lambda self, _: [real(self, feed) for feed in Feed]
+
+
+FAULTS = [
+    ("documents", MemoryStore, "delete_documents", nothing, "removes every kind"),
+    ("records", SqlRunFile, "finish", nothing, "finish saves the record each time"),
+    ("keys", SqlStore, "release_key", nothing, "release_key frees the key"),
+    ("feeds", MemoryRunFile, "append", keeping_all, "drops old chunks in time"),
+    ("listings", MemoryStore, "list_runs", ignoring(text=None), "'text'"),
+    ("listings", MemoryStore, "list_runs", ignoring(since=None), "'since'"),
+    ("listings", MemoryStore, "list_runs", ignoring(until=None), "'until'"),
+    ("live_status", SqlRunFile, "update", nothing, "update saves the new status"),
+    ("audit", MemoryStore, "list_audit", of_all_sessions, "empty list of sessions"),
+    ("claims", MemoryRunFile, "append", without_journals, "each with its journal"),
+    ("pruning", MemoryStore, "prune", answering(False), r"prune\(40, None\)"),
+    ("pruning", MemoryStore, "prune", answering(True), "must return False"),
+    ("expiry", MemoryRunFile, "drop", of_every_feed, "only the feed that it is given"),
+    ("writes_during_a_commit", SqlStore, "commit", losing_late_writes, "before any await"),
+    ("reopening", MemoryStore, "durable", lambda real: True, "all that was committed"),
+    ("engine_run", MemoryStore, "durable", lambda real: True, "a known key gives the first run"),
+    ("engine_run", SqlRunFile, "append", without_journals, "the run's results"),
+]
+
+
+@pytest.mark.parametrize(("check", "cls", "member", "fault", "told"), FAULTS)
+def test_a_broken_store_is_told_what_to_mend(sqlite, monkeypatch, check, cls, member, fault, told):
+    monkeypatch.setattr(cls, member, fault(getattr(cls, member)))
+    with pytest.raises(AssertionError, match=f"fails the check '{check}': .*{told}"):
+        check_store(sqlite if cls in (SqlStore, SqlRunFile) else memory, check)
+
+
+def test_every_check_has_been_seen_to_fail():
+    assert {check for check, *_ in FAULTS} == set(STORE_CHECKS)
+
+
+def test_without_a_name_all_checks_run_and_an_error_names_its_check():
+    class Unfinished(MemoryStore):
+        async def expire(self, feed, ended_before, keep):
+            raise NotImplementedError
+
+    with pytest.raises(AssertionError, match="'expiry': NotImplementedError"):
+        check_store(lambda folder: Unfinished())
+
+
+def test_a_misspelt_check_is_refused():
+    with pytest.raises(yukta.Invalid, match="did you mean 'feeds'"):
+        check_store(memory, "feed")
