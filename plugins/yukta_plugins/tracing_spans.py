@@ -39,6 +39,9 @@ class SpanObserver(Observer):
         # A closing engine lets go of its observers, and says nothing of runs that outlast it.
         weakref.finalize(self, _interrupt, self._runs)
 
+    def close(self) -> None:
+        _interrupt(self._runs)
+
     def observe(self, event: events.Event) -> None:
         match event:
             case events.WorkflowStatusChanged():
@@ -64,8 +67,8 @@ class SpanObserver(Observer):
             span = self._tracer.start_span(name, self._parent_of(first), attributes=ids)
             return _RunSpans(span, ids, recovered=False)
         # It began under an earlier engine. The current span is that of whoever stirred it now.
-        facts = {**ids, "yukta.recovered": True}
-        span = self._tracer.start_span(name, Context(), attributes=facts, start_time=self._opened)
+        span = self._tracer.start_span(name, Context(), attributes=ids, start_time=self._opened)
+        span.set_attribute("yukta.recovered", True)
         return _RunSpans(span, ids, recovered=True)
 
     def _parent_of(self, start: events.WorkflowStatusChanged) -> Context | None:
