@@ -6,6 +6,7 @@ from collections.abc import (
     AsyncIterator,
     Awaitable,
     Callable,
+    Collection,
     Iterable,
     Iterator,
     Mapping,
@@ -129,6 +130,13 @@ class Workflow(Generic[Input]):
     def to_mermaid(self) -> str:
         return to_mermaid(self.definition())
 
+    def _repr_svg_(self, marked: Collection[str] = ()) -> str:
+        """For notebooks. It checks nothing, so that a workflow shows while it is being built."""
+        from yukta.definition.svg import to_svg
+
+        types = {id: type_name for id, (type_name, _) in self._nodes.items()}
+        return to_svg(self.id, types, self._edges, marked)
+
     def run(
         self,
         payload: Input | None = None,
@@ -171,6 +179,9 @@ class Step(Generic[Payload]):
 
     workflow: Workflow
     outlets: tuple[tuple[str, str | None], ...]
+
+    def _repr_svg_(self) -> str:
+        return self.workflow._repr_svg_({node_id for node_id, _ in self.outlets})
 
     @overload
     def then(
