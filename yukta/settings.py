@@ -11,10 +11,12 @@ import attrs
 
 from yukta.errors import Invalid, Problem
 from yukta.records import fields_by_key, nearest, read_record
+from yukta.text_faults import encoding_fault, fault_after
 
 Group = TypeVar("Group")
 
 _INDEX = re.compile(r"\[\d{1,6}\]$")
+_UP_TO_BAD_ESCAPE = re.compile(r"(?:[^\\]|\\[^u]|\\u[0-9A-Fa-f]{4})*+")
 
 
 def setting(key: str, doc: str, *, variable: str | None = None) -> dict[str, str]:
@@ -158,6 +160,19 @@ def _read_properties(path: Path) -> dict[str, str]:
     import javaproperties
 
     try:
-        return javaproperties.loads(path.read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError) as error:
-        raise Invalid(f"cannot read the settings file {path}: {error}") from None
+        text = path.read_bytes().decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise encoding_fault(str(path), error) from None
+    except OSError as error:
+        raise Invalid(f"cannot read the settings file {path}: {error.strerror}") from None
+    values, position = {}, 0
+    try:
+        for element in javaproperties.parse(text):
+            position += len(element.source)
+            if isinstance(element, javaproperties.KeyValue):
+                values[element.key] = element.value
+    except javaproperties.InvalidUEscapeError:  # which does not say where
+        sound = _UP_TO_BAD_ESCAPE.match(text, position)
+        mend = r"\u needs four hex digits; write a backslash, as in a Windows path, as \\"
+        raise fault_after(str(path), text[: sound.end() if sound else position], mend) from None
+    return values

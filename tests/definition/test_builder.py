@@ -79,6 +79,19 @@ async def test_mistakes_say_how_to_mend_them(engine):
         step.then("price")
 
 
+def test_a_refused_second_use_of_an_id_leaves_the_workflow_as_it_was():
+    flow = yukta.Workflow("flow")
+    flow.input.then(str.upper, id="change").output()
+    with pytest.raises(yukta.Invalid, match=r"node 'change': is already .* another name with id="):
+        flow.input.then(str.lower, id="change")
+    assert flow.run("Ab") == "AB"
+
+
+def test_a_workflow_of_only_its_input_is_told_to_add_an_output():
+    with pytest.raises(yukta.Invalid, match=r"node 'input': leads nowhere.*\.output\(\)"):
+        yukta.Workflow("flow").run()
+
+
 @pytest.mark.parametrize(
     "options",
     [{"attempts": 0}, {"pure": True}, {"retry_on": KeyError}, {"rate": -1}, {"ports": "left"}],

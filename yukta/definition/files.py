@@ -10,6 +10,7 @@ import attrs
 from yukta.definition.records import SessionDefinition, WorkflowDefinition
 from yukta.errors import BadInput, Invalid, Problem
 from yukta.records import read_record
+from yukta.text_faults import encoding_fault, fault_after
 from yukta.values import MAX_BYTES, MAX_DEPTH, Codec, Json
 
 
@@ -20,7 +21,9 @@ def parse_json(text: str | bytes, origin: str) -> Json:
     except RecursionError:
         raise Invalid(f"{origin}: nested more than {MAX_DEPTH} levels deep") from None
     except json.JSONDecodeError as error:
-        raise Invalid(f"{origin}, line {error.lineno}, column {error.colno}: {error.msg}") from None
+        raise fault_after(origin, error.doc[: error.pos], error.msg) from None
+    except UnicodeDecodeError as error:
+        raise encoding_fault(origin, error) from None
     except ValueError as error:
         raise Invalid(f"{origin}: {error}") from None
 
