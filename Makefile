@@ -8,7 +8,7 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check \
 	--constraint requirements-dev.txt --editable
 
-.PHONY: demo test lint docs stubs bench
+.PHONY: demo test lint docs stubs bench check-install
 
 demo: $(VENV)/.installed
 	$(BIN)/yukta run examples/invoices.py
@@ -33,6 +33,9 @@ stubs: $(VENV)/.installed-dev
 
 bench: $(VENV)/.installed-dev
 	$(BIN)/python -m tests.benchmarks $(ARGS)
+
+check-install: $(VENV)/.installed-dev
+	$(BIN)/python scripts/check_install.py
 
 $(BIN)/pip:
 	@$(PYTHON) -c '$(NEW_ENOUGH)' || { \
