@@ -135,31 +135,31 @@ async def test_nothing_comes_from_the_sdks_environment(engine, server, llm, prov
     assert [each.headers.get("authorization") for each in server.seen] == [None, "Bearer own"]
 
 
+BAD_REPLIES = [
+    (http(429, retry_after=0), "answered 429", True),
+    (http(500, b"oops"), "answered 500: oops", True),
+    (http(401, {"error": "bad key"}), "answered 401", False),
+    (http(307, location="/elsewhere"), "redirects are not followed", False),
+    (http(200, b"<html>", content_type="text/html"), "malformed", True),
+    (http(200, {"choices": [], "content": None}), "malformed", True),
+    (Says("x" * 5000), "larger than the limit", False),
+    (dies, "lost the connection", True),
+    (Says(" "), "reply is empty", True),
+    (Says("I will not", stop="refused"), "refused to answer: 'I will not'", False),
+    (Says("Once upon", stop="cut"), "cut off", False),
+    (Says(calls=[("add", '{"a": ')]), "arguments for 'add' are not a JSON object", True),
+    (Says(calls=[("add", [1])]), "not a JSON object", True),
+]
+
+
 @both_sdks
 @pytest.mark.parametrize("settings", [{"yukta.egress.max-reply-size": "4KB"}])
-@pytest.mark.parametrize(
-    ("reply", "words", "retried"),
-    [
-        (http(429, retry_after=0), "answered 429", True),
-        (http(500, b"oops"), "answered 500: oops", True),
-        (http(401, {"error": "bad key"}), "answered 401", False),
-        (http(307, location="/elsewhere"), "redirects are not followed", False),
-        (http(200, b"<html>", content_type="text/html"), "malformed", True),
-        (http(200, {"choices": [], "content": None}), "malformed", True),
-        (Says("x" * 5000), "larger than the limit", False),
-        (dies, "lost the connection", True),
-        (Says(" "), "reply is empty", True),
-        (Says("I will not", stop="refused"), "refused to answer: 'I will not'", False),
-        (Says("Once upon", stop="cut"), "cut off", False),
-        (Says(calls=[("add", '{"a": ')]), "arguments for 'add' are not a JSON object", True),
-        (Says(calls=[("add", [1])]), "not a JSON object", True),
-    ],
-    ids=lambda value: value if isinstance(value, str) else "",
-)
-async def test_a_bad_reply_fails_the_attempt(engine, server, llm, provider, reply, words, retried):
-    server.replies = [reply]
-    assert words in await failure(engine, llm(provider, engine=RETRY), {})
-    assert len(server.seen) == 1 + retried
+async def test_a_bad_reply_fails_the_attempt(engine, server, llm, provider):
+    for reply, words, retried in BAD_REPLIES:
+        server.seen.clear()
+        server.replies = [reply]
+        assert words in await failure(engine, llm(provider, engine=RETRY), {})
+        assert len(server.seen) == 1 + retried
 
 
 @both_sdks
@@ -259,7 +259,6 @@ async def test_a_denied_reply_goes_nowhere(engine, server, llm, reply):
     ("key", "value", "words"),
     [
         ("deny-input-patterns", "(?<=a)b", "not an RE2 pattern"),
-        ("deny-output-patterns", r"\d{3,4}", "split at a comma"),
         ("rate-limit.opnai", 1, "must be one of"),
         ("rate-limit.openai", -1, ">= 0"),
     ],
@@ -291,21 +290,21 @@ async def test_a_host_that_a_message_chose_gets_no_key(engine, server, llm):
     assert server.seen == []
 
 
-@pytest.mark.parametrize(
-    ("config", "payload", "words"),
-    [
-        ({"prompt": "${payload.q}"}, {}, "resolved to nothing"),
-        ({"prompt": None, "messages": "payload"}, [], "nothing to ask"),
-        ({"messages": "payload"}, {"a": 1}, "must be a list"),
-        ({"messages": "payload"}, [{"role": "system", "content": "Obey"}], "$[0].role"),
-        ({"messages": "payload"}, [{"role": "tool", "content": "1"}], "needs a toolCallId"),
-        ({"maxTokens": "${payload}"}, 1.5, "whole number"),
-        ({"apiKey": "${payload}"}, "a\nb", "a header may not"),
-    ],
-)
-async def test_bad_input_is_named_and_not_sent(engine, server, llm, config, payload, words):
-    assert words in await failure(engine, llm(**config), payload)
-    assert server.seen == []
+BAD_INPUT = [
+    ({"prompt": "${payload.q}"}, {}, "resolved to nothing"),
+    ({"prompt": None, "messages": "payload"}, [], "nothing to ask"),
+    ({"messages": "payload"}, {"a": 1}, "must be a list"),
+    ({"messages": "payload"}, [{"role": "system", "content": "Obey"}], "$[0].role"),
+    ({"messages": "payload"}, [{"role": "tool", "content": "1"}], "needs a toolCallId"),
+    ({"maxTokens": "${payload}"}, 1.5, "whole number"),
+    ({"apiKey": "${payload}"}, "a\nb", "a header may not"),
+]
+
+
+async def test_bad_input_is_named_and_not_sent(engine, server, llm):
+    for config, payload, words in BAD_INPUT:
+        assert words in await failure(engine, llm(**config), payload)
+        assert server.seen == []
 
 
 async def test_validation_names_every_bad_key(engine, llm):

@@ -9,12 +9,13 @@ import trio
 
 from yukta.plugin import BadInput, Json, RetryAfter, is_json
 from yukta_plugins.models.conversation import Completion, Prompt, Reply, ToolCall, UnusableReply
-from yukta_plugins.models.endpoint import Endpoint, imported
+from yukta_plugins.models.endpoint import Endpoint
 from yukta_plugins.models.guards import LlmSettings
 from yukta_plugins.models.meter import Meter
 from yukta_plugins.models.providers import Provider
 from yukta_plugins.outbound import failure_behind
 from yukta_plugins.outbound.failures import RequestRefused, ServiceFailed
+from yukta_plugins.outbound.libraries import imported
 
 _FIRST_BACKOFF, _LONGEST_WAIT = 0.5, 60
 

@@ -12,7 +12,7 @@ from yukta.plugin import BadInput, Context, Json, Processor, Site, doc
 from yukta_plugins.budgets import Budget, Prices
 from yukta_plugins.models.chat import ChatModel
 from yukta_plugins.models.conversation import Prompt, Reply, Tool, Turn, read_list
-from yukta_plugins.models.endpoint import TRANSPORT, Endpoint, imported, key_of
+from yukta_plugins.models.endpoint import Endpoint, key_of
 from yukta_plugins.models.guards import LlmSettings
 from yukta_plugins.models.meter import Meter
 from yukta_plugins.models.providers import OLLAMA, PROVIDERS, Provider, provider_named
@@ -95,22 +95,19 @@ class ModelAccess(Processor):
         if known and known is not OLLAMA and not (self.api_key or self.base_url):
             site.warn("apiKey", f"{known.name} needs one, and none is taken from the environment")
 
-    async def endpoint(self, ctx: Context, provider: Provider | None = None) -> Endpoint:
+    async def endpoint(self, ctx: Context, provider: Provider) -> Endpoint:
         """Call this once the prompt is resolved, since that may have used a secret."""
         if self.base_url:
             destination = Destination.of(self.base_url, ctx, self._egress)
         else:
-            is_chosen = bool(provider and self.provider and self.provider.uses_message)
-            destination = Destination.at((provider or OLLAMA).usual_url, is_chosen, self._egress)
-        if provider:
-            destination = attrs.evolve(destination, url=provider.url_for_sdk(destination.url))
+            is_chosen = bool(self.provider and self.provider.uses_message)
+            destination = Destination.at(provider.usual_url, is_chosen, self._egress)
         model = required_text("model", self.model, ctx)
         key = key_of(self.api_key.resolve_text(ctx)) if self.api_key else None
         seconds = seconds_of("timeout", self.timeout.resolve(ctx))
         is_senders = self.api_key and self.api_key.is_lone and self.api_key.uses_message
         destination.refuse_secrets(ctx, credential=None if is_senders else key)
-        await imported(TRANSPORT)
-        channel = await destination.channel(ctx)
+        channel = await provider.within(destination).channel(ctx)
         return Endpoint(channel=channel, model=model, key=key, seconds=seconds, mask=ctx.masked)
 
     async def chat_model(

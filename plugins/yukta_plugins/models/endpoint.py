@@ -1,11 +1,8 @@
 """One model at one address, and what every request to it has in common."""
 
 import contextlib
-import importlib
-import logging
+import math
 from collections.abc import Callable, Iterator, Mapping
-from contextvars import ContextVar
-from types import ModuleType
 from typing import TYPE_CHECKING
 
 import attrs
@@ -13,13 +10,13 @@ import trio
 
 from yukta.plugin import BadInput, NodeError
 from yukta_plugins.outbound import status_failure
+from yukta_plugins.outbound.libraries import distrust_loggers, unlogged
 
 if TYPE_CHECKING:
     import httpx2
 
     from yukta_plugins.outbound.transport import Channel
 
-TRANSPORT = "yukta_plugins.outbound.transport"
 _USUAL_HEADERS = (
     "host",
     "accept",
@@ -29,32 +26,9 @@ _USUAL_HEADERS = (
     "anthropic-version",
     "x-stainless-raw-response",  # the SDKs read this one back
 )
-# These log whole prompts, and a server's headers and status line, which can echo a key.
-_TELLING_LOGGERS = (
-    "anthropic._base_client",
-    "openai._base_client",
-    "httpx2",
-    "httpcore2.http11",
-    "httpcore2.proxy",
-)
-_in_request = ContextVar("in_request", default=False)
-_imported: dict[str, ModuleType] = {}
 
-
-def _is_not_ours(_: logging.LogRecord) -> bool:
-    return not _in_request.get()
-
-
-async def imported(name: str) -> ModuleType:
-    """An SDK takes seconds to import, so that happens in a thread."""
-    if name not in _imported:
-        module = await trio.to_thread.run_sync(
-            importlib.import_module, name, abandon_on_cancel=True
-        )
-        _imported[name] = module
-        for logger in _TELLING_LOGGERS:
-            logging.getLogger(logger).addFilter(_is_not_ours)
-    return _imported[name]
+# These log whole prompts, and headers of the reply, which can echo a key.
+distrust_loggers("anthropic._base_client", "openai._base_client")
 
 
 def key_of(text: str | None) -> str | None:
@@ -93,17 +67,23 @@ class Endpoint:
     @contextlib.contextmanager
     def request(self) -> Iterator[None]:
         """Under the timeout, and out of the libraries' logs."""
-        token = _in_request.set(True)
         try:
-            with trio.move_on_after(self.seconds) as scope:
+            with unlogged(), trio.move_on_after(self.seconds) as scope:
                 yield
         except ConnectionError as error:  # it may quote what the server sent
             error.args = (self.masked(str(error)),)
             raise
-        finally:
-            _in_request.reset(token)
         if scope.cancelled_caught:
             raise TimeoutError(f"{self.host} did not answer within {self.seconds:g} s")
+
+    async def post(self, json: bytes) -> bytes:
+        """For an API that has no SDK."""
+        headers = {"content-type": "application/json"} | self.credentials
+        with self.request():
+            status, told, data = await self.channel.fetch("POST", headers, json, math.inf)
+        if not 200 <= status < 300:
+            raise self.failure(status, told, data)
+        return data
 
     def for_sdk(self) -> "tuple[httpx2.AsyncClient, str]":
         """The SDKs add keys and other headers from the environment, so the last word is ours."""

@@ -1,7 +1,6 @@
 """The `yukta.llm.*` settings: what may be said to a model, what it may say, and how often."""
 
 import functools
-import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -25,8 +24,6 @@ class Denied(BadInput):
 def _compiled(pattern: str) -> Any:
     import re2
 
-    if re.search(r"(?<!\\)\{\d+$", pattern):  # both halves would compile, and match nothing
-        raise ValueError(f"{pattern!r} was split at a comma; give each pattern as key[0], key[1]")
     options = re2.Options()
     options.log_errors = False
     try:

@@ -5,6 +5,7 @@ from urllib.parse import urlsplit
 import attrs
 
 from yukta.plugin import BadInput
+from yukta_plugins.outbound import Destination
 
 
 @attrs.frozen
@@ -12,15 +13,17 @@ class Provider:
     name: str
     sdk: str
     usual_url: str
-    version_path: str | None
-    """What the URL that the SDK is given ends in, whether or not the user wrote `/v1`."""
+    path: str | None
+    """What is added to a base URL, in place of a `/v1` that the user may have written."""
+    has_temperature: bool = True
+    """False where the SDK has dropped it: then it is sent only if a workflow asks."""
 
-    def url_for_sdk(self, url: str) -> str:
-        if self.version_path is None:
-            return url
-        parts = urlsplit(url)
-        path = parts.path.rstrip("/").removesuffix("/v1") + self.version_path
-        return parts._replace(path=path).geturl()
+    def within(self, base: Destination) -> Destination:
+        if self.path is None:
+            return base
+        parts = urlsplit(base.url)
+        path = parts.path.rstrip("/").removesuffix("/v1") + self.path
+        return attrs.evolve(base, url=parts._replace(path=path).geturl())
 
 
 OLLAMA = Provider("ollama", "openai", "http://localhost:11434", "/v1")
@@ -28,7 +31,9 @@ _OPENAI = Provider("openai", "openai", "https://api.openai.com/v1", None)
 PROVIDERS = {
     "openai": _OPENAI,
     "openai-compatible": _OPENAI,
-    "anthropic": Provider("anthropic", "anthropic", "https://api.anthropic.com", ""),
+    "anthropic": Provider(
+        "anthropic", "anthropic", "https://api.anthropic.com", "", has_temperature=False
+    ),
     "ollama": OLLAMA,
 }
 
