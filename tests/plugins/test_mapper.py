@@ -85,7 +85,7 @@ async def test_a_bad_envelope_value_fails_without_showing_it(engine):
     ("subject", "expected"),
     [
         (node("map", "MAPPER"), {"mode": "required", "mapping": "required"}),
-        (mapper("1", "SCRIPT"), {"mode": "SCRIPT is not available"}),
+        (mapper("1 +", "SCRIPT"), {"mapping": "SyntaxError"}),
         (mapper("payload"), {"mapping": "expected an object"}),
         (mapper("{{#if", "TEMPLATE"), {"mapping": "Expected CLOSE"}),
         (mapper({"a": "{{#if"}, "TEMPLATE"), {"mapping[a]": "Expected CLOSE"}),

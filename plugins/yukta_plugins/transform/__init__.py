@@ -3,6 +3,7 @@
 from yukta.plugin import Node, hookimpl
 from yukta_plugins.transform.content_filter import ContentFilter
 from yukta_plugins.transform.mapper import Mapper
+from yukta_plugins.transform.script import ScriptSettings
 from yukta_plugins.transform.validate import Validate
 
 __all__ = ["ContentFilter", "Mapper", "Validate"]
@@ -11,3 +12,8 @@ __all__ = ["ContentFilter", "Mapper", "Validate"]
 @hookimpl
 def yukta_node_types() -> list[type[Node]]:
     return [Mapper, Validate, ContentFilter]
+
+
+@hookimpl
+def yukta_settings() -> type:
+    return ScriptSettings
