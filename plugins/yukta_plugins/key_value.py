@@ -14,6 +14,7 @@ from yukta.plugin import (
     Node,
     NodeError,
     Processor,
+    SessionData,
     Site,
     doc,
     hookimpl,
@@ -46,7 +47,7 @@ class KvStore(Processor):
     max_entries: int = attrs.field(
         default=10_000,
         validator=gt(0),
-        metadata=doc("A new key fails once the session holds this many values"),
+        metadata=doc("A new key fails once `KV_STORE` holds this many in the session"),
     )
 
     def prepare(self, site: Site) -> None:
@@ -62,10 +63,11 @@ class KvStore(Processor):
         value = stored = await data.get(namespace, key)
         if self.op in ("put", "incr"):
             value = self._new_value(stored, given.get("value"))
-            if stored is None and await data.count() >= self.max_entries:
+            if stored is None and await _recount(data, +1) > self.max_entries:
                 raise NodeError(f"the session already holds {self.max_entries} values (maxEntries)")
             data.put(namespace, key, value)
         elif self.op == "delete" and stored is not None:
+            await _recount(data, -1)
             data.put(namespace, key, None)
         return {"key": key, "value": value}
 
@@ -78,6 +80,13 @@ class KvStore(Processor):
             if number is not None and type(number) is not int:
                 raise BadInput(f"incr needs integers, and {name} is not one")
         return (stored or 0) + (1 if given is None else given)
+
+
+async def _recount(data: SessionData, change: int) -> int:
+    """How many values `KV_STORE` now has in the session. Those of other types do not count."""
+    count: int = (await data.get("kv-count", "") or 0) + change
+    data.put("kv-count", "", count)
+    return count
 
 
 def _as_key(value: Json) -> str:
