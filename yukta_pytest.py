@@ -22,11 +22,19 @@ def yukta_plugins() -> list[object]:
 
 
 @pytest.fixture
+def yukta_runtime() -> str:
+    """Override this with "asyncio" to test workflows that are written for `yukta.aio`."""
+    return "trio"
+
+
+@pytest.fixture
 def yukta_harness(
-    yukta_settings: dict[str, Any], yukta_plugins: list[object]
+    yukta_settings: dict[str, Any], yukta_plugins: list[object], yukta_runtime: Any
 ) -> "Iterator[Harness]":
     """An engine on a new SQLite file, whose time can be skipped and whose process can crash."""
     from yukta.testing import open_harness
 
-    with open_harness(settings=yukta_settings, plugins=yukta_plugins) as harness:
+    with open_harness(
+        settings=yukta_settings, plugins=yukta_plugins, runtime=yukta_runtime
+    ) as harness:
         yield harness

@@ -58,7 +58,8 @@ trio.run(main)
 A bad value stops the start. So does an unknown `yukta.*` key, unless it is in the environment.
 
 A duration is written `500ms`, `30s`, `10m`, `2h`, `7d` or `PT1H`. Text without a unit counts
-milliseconds; a Python number counts seconds. A list is comma-separated, or has a key for each item:
+milliseconds; a Python number counts seconds. A list has commas between its items (not counting
+those in brackets), or a key for each item:
 `a.b[0]`, or `A_B_0` in the environment. Indexes have no gaps, and it comes whole from one source.
  A key that ends in `.*` or
 `[*]` stands for any number of keys.

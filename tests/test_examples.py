@@ -17,6 +17,7 @@ import yukta
 import yukta_http
 from tests.cli.commands import Command
 from tests.http.websockets import connect
+from tests.plugins.model_server import Says, start_model_server
 from tests.test_docs import LEAN_PYTEST, run_python
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
@@ -237,3 +238,41 @@ def test_the_api_of_a_closed_asyncio_engine_says_so():
 
     reply = asyncio.run(ask())
     assert (reply.status_code, reply.json()["message"]) == (503, "The server is shutting down")
+
+
+@pytest.mark.parametrize(
+    ("probability", "filed"),
+    [(0.9, "bug, with probability 0.90"), (0.5, "billing, chosen by the desk")],
+)
+async def test_triage_asks_a_person_only_when_the_model_is_unsure(
+    script, nursery, monkeypatch, probability, filed
+):
+    model = await start_model_server(nursery)
+    model.replies = [
+        Says(json.dumps({"classify": {"choice": "bug", "probability": probability}}))
+    ]
+    monkeypatch.setattr("builtins.input", lambda question: "billing")
+    arguments = "It broke", "--model", "m", "--url", model.config()["baseUrl"]
+    assert await trio.to_thread.run_sync(script, "triage.py", *arguments) == [filed]
+
+
+async def test_the_agent_reads_pages_and_stops_at_its_budget(script, nursery, tmp_path):
+    (tmp_path / "a.md").write_text("A lane has an inbox.")
+    model = await start_model_server(nursery)
+    reading = Says(calls=[("read_page", {"name": "a.md"}), ("read_page", {"name": "../a.md"})])
+    model.replies = [reading, Says("It has an inbox."), reading]
+    arguments = (
+        "agent.py",
+        ".",
+        "What is a lane?",
+        "--model",
+        "m",
+        "--url",
+        model.config()["baseUrl"],
+    )
+    printed = await trio.to_thread.run_sync(script, *arguments)
+    assert printed == ["It has an inbox.", "(2 tool calls, 22 tokens)"]
+    results = [each["content"] for each in model.seen[1].body["messages"][-2:]]
+    assert results == ["A lane has an inbox.", "Error: ValueError: there is no such page"]
+    with pytest.raises(SystemExit, match="5 of 5 calls"):
+        await trio.to_thread.run_sync(script, *arguments)

@@ -151,4 +151,4 @@ def open_engine(
     plugins: Iterable[object] = (),
 ) -> Opening:
     """Open an engine in a thread of its own, which runs `async def` nodes on the running loop."""
-    return Opening(store, {"settings": settings, "plugins": plugins})
+    return Opening(store, {"settings": settings, "plugins": plugins, "runtime": "asyncio"})

@@ -154,6 +154,11 @@ class Execution:
 
         Raises `Unavailable` if the engine closes first; the run goes on at the next open.
         """
+    async def next_approval(self) -> Approval:
+        """The oldest open approval of this run or its children, once there is one.
+
+        Raises `Conflict` if the run ends first.
+        """
     def peek(self) -> Progress:
         """The progress at this instant. Unlike `progress`, it may show what is not stored yet."""
     async def progress(self) -> Progress: ...
@@ -368,22 +373,26 @@ class Engine:
         execution: Execution | str | None = None,
         types: Types = None,
         where: Callable[[Any], bool] | None = None,
+        payloads: bool = True,
     ) -> Subscription:
         """Subscribe to events from now on: `with engine.events() as feed: async for event in feed`.
 
         *types* are classes from `yukta.events`, base classes included. The default is all but
-        measurements and those about single messages.
+        measurements and those about single messages. Without *payloads*, a run's status comes
+        without its start payload, so that a slow reader holds little.
         """
     def observe(
         self,
         observer: Callable[[Any], object],
         *,
         execution: Execution | str | None = None,
+        session: str | None = None,
         types: Types = None,
     ) -> Observation:
         """Like `events`, but *observer* is called with each event as it happens.
 
         That is in the middle of a step, so it must be quick, and must change nothing in the engine.
+        With a *session* and no *execution*, it hears only of that session's runs.
         """
     async def audit(
         self,

@@ -10,6 +10,7 @@ import yukta
 from yukta.bridge.home import Home
 from yukta.bridge.mirror import Family, Handle, StreamHandle, blocking_method
 from yukta.loops import require_loop
+from yukta.nodes import LoopName
 
 _family = Family(blocking_method)
 
@@ -98,11 +99,15 @@ def open_engine(
     *,
     settings: yukta.Settings | Mapping[str, Any] | None = None,
     plugins: Iterable[object] = (),
+    runtime: LoopName = "trio",
 ) -> Engine:
     """Open an engine in a thread of its own. Any thread may use it.
 
     Use it in a `with` block, or call `close`. One that is still open is closed at exit.
+    *runtime* is the loop of `async def` functions that ask for none.
     """
     require_loop(None, "yukta.blocking.open_engine")
-    home = Home(lambda: yukta.open_engine(store, settings=settings, plugins=plugins))
+    home = Home(
+        lambda: yukta.open_engine(store, settings=settings, plugins=plugins, runtime=runtime)
+    )
     return Engine(home.wait_open(), home)

@@ -22,7 +22,7 @@ from yukta.errors import Problem, Unavailable
 from yukta.events import ControlOutcome
 from yukta.execution import Typed
 from yukta.listings import RunFilter
-from yukta.nodes import Node
+from yukta.nodes import LoopName, Node
 from yukta.progress import LiveNode, Progress, RunSummary
 from yukta.runtime.feeds import Item, LogLine
 from yukta.runtime.status_history import Snapshot
@@ -145,6 +145,11 @@ class Execution:
         """The final status, once the run has ended, cleaned up, undone its work and been stored.
 
         Raises `Unavailable` if the engine closes first; the run goes on at the next open.
+        """
+    def next_approval(self) -> Approval:
+        """The oldest open approval of this run or its children, once there is one.
+
+        Raises `Conflict` if the run ends first.
         """
     def peek(self) -> Progress:
         """The progress at this instant. Unlike `progress`, it may show what is not stored yet."""
@@ -358,22 +363,26 @@ class Engine:
         execution: Execution | str | None = None,
         types: Types = None,
         where: Callable[[Any], bool] | None = None,
+        payloads: bool = True,
     ) -> Subscription:
         """Subscribe to events from now on: `with engine.events() as feed: async for event in feed`.
 
         *types* are classes from `yukta.events`, base classes included. The default is all but
-        measurements and those about single messages.
+        measurements and those about single messages. Without *payloads*, a run's status comes
+        without its start payload, so that a slow reader holds little.
         """
     def observe(
         self,
         observer: Callable[[Any], object],
         *,
         execution: Execution | str | None = None,
+        session: str | None = None,
         types: Types = None,
     ) -> Observation:
         """Like `events`, but *observer* is called with each event as it happens.
 
         That is in the middle of a step, so it must be quick, and must change nothing in the engine.
+        With a *session* and no *execution*, it hears only of that session's runs.
         """
     def audit(
         self,
@@ -423,8 +432,10 @@ def open_engine(
     *,
     settings: yukta.Settings | Mapping[str, Any] | None = None,
     plugins: Iterable[object] = (),
+    runtime: LoopName = "trio",
 ) -> Engine:
     """Open an engine in a thread of its own. Any thread may use it.
 
     Use it in a `with` block, or call `close`. One that is still open is closed at exit.
+    *runtime* is the loop of `async def` functions that ask for none.
     """

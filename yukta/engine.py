@@ -12,7 +12,7 @@ from collections.abc import (
     Mapping,
     Sequence,
 )
-from contextlib import asynccontextmanager, closing
+from contextlib import ExitStack, asynccontextmanager, closing
 from typing import TYPE_CHECKING, Any, TypeVar, Unpack
 
 import trio
@@ -38,7 +38,7 @@ from yukta.journal import MemoryStore, Store
 from yukta.journal.recovery import Recovery
 from yukta.listings import RunFilter, list_approvals, list_runs
 from yukta.loops import require_loop
-from yukta.nodes import Node
+from yukta.nodes import LoopName, Node
 from yukta.progress import LiveNode, RunSummary, live_nodes_of
 from yukta.records import read_record
 from yukta.registry import Registry
@@ -68,13 +68,15 @@ async def open_engine(
     settings: Settings | Mapping[str, Any] | None = None,
     plugins: Iterable[object] = (),
     clock: Callable[[], float] | None = None,
+    runtime: LoopName = "trio",
     asyncio_loop: "asyncio.AbstractEventLoop | None" = None,
 ) -> AsyncIterator["Engine"]:
     """Open an engine on *store*: the path of a SQLite file, or `":memory:"`.
 
     Unfinished runs in the store go on, each as soon as its workflow's code is defined. *plugins*
-    join the installed ones. *clock* replaces `time.time`, for tests. With an *asyncio_loop*,
-    which runs in another thread, `async def` functions run on that unless they ask for trio.
+    join the installed ones. *clock* replaces `time.time`, for tests. *runtime* is the loop of
+    `async def` functions that ask for none. asyncio's is *asyncio_loop*, which runs in another
+    thread, or else one that the engine starts when it needs it.
 
     Leaving the block gives work in flight the shutdown timeout to finish; leaving it with an
     exception does not. On a durable store, neither cancels a run.
@@ -90,23 +92,28 @@ async def open_engine(
     ]
     opened = _find_store(os.fspath(store), registry, groups)
     observers = [each for some in registry.hook.yukta_observers(settings=groups) for each in some]
-    with sole_exception(), closing(AsyncioHost(asyncio_loop)) as asyncio_host:
+    with (
+        sole_exception(),
+        closing(AsyncioHost(asyncio_loop, runtime == "asyncio")) as asyncio_host,
+        ExitStack() as ends,
+    ):
         async with opened.opened(), trio.open_nursery() as nursery:
-            runtime = Runtime(nursery, registry, groups, opened, Clock(clock), asyncio_host)
+            shared = Runtime(nursery, registry, groups, opened, Clock(clock), asyncio_host)
             try:
                 for each in observers:
-                    Observation(runtime.events, each.event_types, None, each.observe)
-                supervision = runtime.bus.supervision = Supervision(runtime, supervisors)
-                engine = Engine(runtime, registry, await _take_over(runtime), supervision)
+                    Observation(shared.events, each.event_types, None, each.observe)
+                    ends.callback(each.close)
+                supervision = shared.bus.supervision = Supervision(shared, supervisors)
+                engine = Engine(shared, registry, await _take_over(shared), supervision)
                 supervision.start()
                 yield engine
-                await shutdown.let_work_finish(runtime)
+                await shutdown.let_work_finish(shared)
             except KeyboardInterrupt:
-                runtime.distrust()
+                shared.distrust()
                 raise
             finally:
                 try:
-                    await shutdown.close(runtime)
+                    await shutdown.close(shared)
                 finally:
                     nursery.cancel_scope.cancel()
 
@@ -285,28 +292,35 @@ class Engine:
         execution: Execution | str | None = None,
         types: Types = None,
         where: Callable[[Any], bool] | None = None,
+        payloads: bool = True,
     ) -> Subscription:
         """Subscribe to events from now on: `with engine.events() as feed: async for event in feed`.
 
         *types* are classes from `yukta.events`, base classes included. The default is all but
-        measurements and those about single messages.
+        measurements and those about single messages. Without *payloads*, a run's status comes
+        without its start payload, so that a slow reader holds little.
         """
         self._runtime.check_open()
-        return Subscription(self._runtime.events, types, _id_of(execution), where)
+        return Subscription(
+            self._runtime.events, types, _id_of(execution), where, payloads=payloads
+        )
 
     def observe(
         self,
         observer: Callable[[Any], object],
         *,
         execution: Execution | str | None = None,
+        session: str | None = None,
         types: Types = None,
     ) -> Observation:
         """Like `events`, but *observer* is called with each event as it happens.
 
         That is in the middle of a step, so it must be quick, and must change nothing in the engine.
+        With a *session* and no *execution*, it hears only of that session's runs.
         """
         self._runtime.check_open()
-        return Observation(self._runtime.events, types, _id_of(execution), observer)
+        topic = _id_of(execution) or (None if session is None else (session,))
+        return Observation(self._runtime.events, types, topic, observer)
 
     async def audit(
         self,

@@ -151,12 +151,12 @@ class EngineSettings:
             "yukta.start.idempotency-ttl", "How long an `Idempotency-Key` holds after its run ends"
         ),
     )
-    status_history: int | None = attrs.field(
-        default=None,
-        validator=optional(gt(0)),
+    status_history: int = attrs.field(
+        default=200,
+        validator=gt(0),
         metadata=setting(
             "yukta.streaming.status-history-max-per-run",
-            "Newest snapshots with which a status stream begins. Unset: all",
+            "Newest snapshots with which a new status stream begins",
         ),
     )
     status_history_runs: int | None = attrs.field(

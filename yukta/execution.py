@@ -7,10 +7,12 @@ import attrs
 import trio
 
 from yukta.commands import Action, Command
-from yukta.control.approvals import approval_id
+from yukta.control.approvals import approval_id, is_within
 from yukta.control.bus import node_index
+from yukta.control.event_feed import Subscription
 from yukta.control.steering import stop_mode
 from yukta.errors import BadInput, Conflict, ExecutionFailed, Invalid, Unavailable
+from yukta.events import ApprovalOpened, RunOver
 from yukta.execution_node import ExecutionNode
 from yukta.journal import Fault, RunFile
 from yukta.nodes import Role
@@ -46,6 +48,12 @@ class Execution:
     def __repr__(self) -> str:
         return f"<Execution {self.id} of {self.workflow_id!r}: {self._file.record.status}>"
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Execution) and other.id == self.id
+
+    def __hash__(self) -> int:
+        return hash(self.id)
+
     @property
     def id(self) -> str:
         return self._file.record.id
@@ -77,6 +85,38 @@ class Execution:
             await run.wait_over()
         self._check_ended()
         return record.status
+
+    async def next_approval(self) -> "Approval":
+        """The oldest open approval of this run or its children, once there is one.
+
+        Raises `Conflict` if the run ends first.
+        """
+        runtime = self._runtime
+        run = runtime.live.get(self.id)
+
+        def concerns_it(event: Any) -> bool:
+            return event.execution_id == self.id or is_within(
+                runtime.live.get(event.execution_id), self.id
+            )
+
+        with Subscription(runtime.events, [ApprovalOpened, RunOver], None, concerns_it) as news:
+            while run is not None and not run.over:
+                waits = [
+                    wait
+                    for wait in runtime.approvals.waits.values()
+                    if is_within(wait[0].run, self.id)
+                ]
+                if waits:
+                    oldest = min(
+                        (Approval.of(*wait) for wait in waits), key=lambda each: each.since
+                    )
+                    await runtime.committed()
+                    return oldest
+                await news.next_batch()
+        self._check_ended()
+        raise Conflict(
+            f"Execution {self.id} has ended {self._file.record.status}, and asks nothing"
+        )
 
     def peek(self) -> Progress:
         """The progress at this instant. Unlike `progress`, it may show what is not stored yet."""
@@ -276,7 +316,11 @@ class Approval:
     expires: datetime | None
     decisions: tuple[str, ...] | None
     """What it takes besides `approve` and `reject`. None is any word."""
-    payload: Json = attrs.field(hash=False)
+    _payload: Json = attrs.field(hash=False)
+
+    @property
+    def payload(self) -> Json:
+        return copy_json(self._payload)
 
     @classmethod
     def of(cls, lane: Lane, delivery: Delivery) -> "Approval":
@@ -294,7 +338,7 @@ class Approval:
             datetime.fromtimestamp(parked.since, UTC),
             None if parked.until is None else datetime.fromtimestamp(parked.until, UTC),
             None if decisions is None else tuple(decisions),
-            copy_json(delivery.payload if parked.shown is None else parked.shown),
+            delivery.payload if parked.shown is None else parked.shown,
         )
 
     async def answer(self, decision: str, data: Any = None, *, by: str | None = None) -> None:

@@ -71,4 +71,4 @@ async def list_approvals(runtime: Runtime, is_wanted: Callable[[Run], bool]) -> 
     waits = runtime.approvals.waits.values()
     approvals = [Approval.of(lane, delivery) for lane, delivery in waits if is_wanted(lane.run)]
     await runtime.committed(patient=False)  # an id that is shown must outlast a crash
-    return sorted(approvals, key=attrgetter("since"))
+    return sorted(approvals, key=attrgetter("since", "id"))

@@ -11,3 +11,6 @@ class Observer:
 
     def observe(self, event: Event) -> None:
         """Called in the middle of a step, so it must be quick. An error is logged, and no more."""
+
+    def close(self) -> None:
+        """Called once, after the last event, however the engine closes."""

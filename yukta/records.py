@@ -25,6 +25,8 @@ from yukta.values import Json
 
 Record = TypeVar("Record")
 
+# A comma in brackets, as in the pattern `a{1,3}`, or after a backslash, separates nothing.
+_LIST_ITEM = re.compile(r"(?:\\.|\{[^{}]*\}|\[[^\[\]]*\]|\([^()]*\)|[^,])+", re.DOTALL)
 _SECONDS_PER_UNIT = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
@@ -180,7 +182,7 @@ def _size(value: Any, _: type) -> Size:
 
 def _as_list(value: Any, split: bool) -> Any:
     if split and isinstance(value, str):
-        return [item for part in value.split(",") if (item := part.strip())]
+        return [item for part in _LIST_ITEM.findall(value) if (item := part.strip())]
     return expect(value, list, tuple, set, frozenset)
 
 

@@ -7,6 +7,7 @@ import attrs
 import trio
 
 from yukta.commands import SCHEDULER
+from yukta.control.approvals import is_within
 from yukta.control.schedules import Missed, Overlap, Schedule, Stored
 from yukta.control.starting import find_by_key, has_expired, start_once
 from yukta.control.steering import checked_priority, stop_mode
@@ -176,7 +177,7 @@ class Session:
         only = execution.id if isinstance(execution, Execution) else execution
         return await list_approvals(
             self._runtime,
-            lambda run: run.record.outline.session_id == self.id and _is_within(run, only),
+            lambda run: run.record.outline.session_id == self.id and is_within(run, only),
         )
 
     async def approval(self, id: str) -> Approval:
@@ -308,9 +309,3 @@ class Session:
 
     def to_mermaid(self, workflow: str) -> str:
         return to_mermaid(self._library.workflow(self.id, workflow))
-
-
-def _is_within(run: Run | None, execution_id: str | None) -> bool:
-    while run is not None and execution_id not in (None, run.record.id):
-        run = run.parent
-    return run is not None

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 from yukta import Engine, Unavailable
 from yukta_http.envelope import refusal_for
-from yukta_http.gate import Gate, Receive, Send, _send_refusal
+from yukta_http.gate import Gate, Receive, Send
 
 if TYPE_CHECKING:
     from yukta import aio
@@ -34,7 +34,6 @@ def for_asyncio(engine: "aio.Engine", app: Gate) -> "App":
         except Unavailable as error:  # the engine has closed, and its loop with it
             if has_replied:
                 raise
-            kind = "http" if scope["type"] == "http" else "websocket.http"
-            return await _send_refusal(kind, refusal_for(error), app._call_of(scope), send)
+            return await app.refuse(scope, refusal_for(error), send)
 
     return on_asyncio

@@ -71,6 +71,11 @@ class Gate:
             )
             current_ids.reset(token)
 
+    async def refuse(self, scope: Any, refusal: Refusal, send: Send) -> None:
+        """Without the engine's loop, and so on any."""
+        kind = "http" if scope["type"] == "http" else "websocket.http"
+        await _send_refusal(kind, refusal, self._call_of(scope), send)
+
     def _call_of(self, scope: Any) -> Call:
         headers: dict[str, str] = {}
         for raw_name, raw_value in scope["headers"]:

@@ -11,6 +11,7 @@ from yukta_http.records.operations import Metric, Statistic, TagValues
 
 Tags = tuple[tuple[str, str], ...]
 
+_MOST_SERIES = 1000
 _GAUGES = {
     "yukta.executions.running": "Runs that hold a slot",
     "yukta.executions.queued": "Runs that wait for a slot",
@@ -59,7 +60,10 @@ class Metrics(Collector):
 
     def _add(self, measured: events.Measurement) -> None:
         by_tags, tags = self._series.setdefault(measured.name, {}), tuple(measured.tags.items())
-        series = by_tags.get(tags) or by_tags.setdefault(tags, _Series())
+        if (series := by_tags.get(tags)) is None:
+            if len(by_tags) >= _MOST_SERIES:  # a message may choose a tag, such as a tool's name
+                tags = tuple((key, "other") for key, _ in tags)
+            series = by_tags.setdefault(tags, _Series())
         series.count += 1
         series.total += measured.value
         series.most = max(series.most, measured.value)

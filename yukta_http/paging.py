@@ -1,20 +1,25 @@
 """The query parameters of long lists, and the pages that they ask the engine for."""
 
+import bisect
 import functools
+import re
 from collections.abc import Awaitable, Callable
 from datetime import datetime
 from typing import TypeVar
 from urllib.parse import quote, unquote
 
 import attrs
+import msgspec
 
 import yukta
 from yukta_http.call import Call
-from yukta_http.records.runs import RunSummary
+from yukta_http.envelope import Refusal
+from yukta_http.records.runs import Approval, RunSummary
 from yukta_http.routing import Page
 
 Item = TypeVar("Item")
 
+PAGE_BYTES = 8 << 20
 _USUAL, _LONGEST = 500, 1000
 
 
@@ -56,3 +61,21 @@ async def page_of_sessions(
     # An id may hold any character, and a header may not.
     cursor = quote(shown[-1].id, safe="") if sessions[paging.size :] else None
     return Page([show(session) for session in shown], cursor)
+
+
+def page_of_approvals(approvals: list[yukta.Approval], paging: Paging) -> Page[Approval]:
+    """They carry their payloads, so a page is bounded in bytes too."""
+
+    def place(approval: yukta.Approval) -> str:
+        return f"{approval.since:%Y%m%d%H%M%S%f}-{approval.id}"
+
+    if paging.cursor and not re.match(r"[0-9]{20}-", paging.cursor):
+        raise Refusal(400, "The cursor is not one that X-Next-Cursor gave")
+    first, size = bisect.bisect_right(approvals, paging.cursor or "", key=place), 0
+    shown: list[Approval] = []
+    for approval in approvals[first : first + paging.size]:
+        shown.append(Approval.of(approval))
+        if (size := size + len(msgspec.json.encode(shown[-1].payload))) > PAGE_BYTES:
+            break
+    end = first + len(shown)
+    return Page(shown, place(approvals[end - 1]) if end < len(approvals) else None)

@@ -21,7 +21,7 @@ from yukta_http.websocket.connection import MAX_MESSAGE
 
 _KEEP_ALIVE_SECONDS, _WRITE_SECONDS, _GRACE_SECONDS = 30, 60, 2
 _SOCKET_WRITE_SECONDS, _PING_SECONDS, _SILENCE_SECONDS = 10, 54, 60
-_CLOSE_FRAME, _PIECE = b"\x88", 1 << 18
+_CLOSE_FRAME, _PIECE, _HEAD_BYTES = b"\x88", 1 << 18, 1 << 16
 _log = logging.getLogger("yukta.http")
 
 
@@ -84,6 +84,7 @@ class Server:
         self._connections: set[_Connection] = set()
         self._config = Config.from_mapping(
             errorlog=_log,
+            h11_max_incomplete_size=_HEAD_BYTES,
             include_server_header=False,
             keep_alive_timeout=_KEEP_ALIVE_SECONDS,
             keep_alive_max_requests=math.inf,

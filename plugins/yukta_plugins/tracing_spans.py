@@ -1,7 +1,6 @@
 """Turning an engine's events into a span for each run, and one for each node that it reaches."""
 
 import time
-import weakref
 
 import attrs
 from opentelemetry import trace
@@ -36,11 +35,10 @@ class SpanObserver(Observer):
         self._tracer = trace.get_tracer("yukta", tracer_provider=provider)
         self._opened = time.time_ns()
         self._runs: dict[str, _RunSpans] = {}
-        # A closing engine lets go of its observers, and says nothing of runs that outlast it.
-        weakref.finalize(self, _interrupt, self._runs)
 
     def close(self) -> None:
-        _interrupt(self._runs)
+        while self._runs:
+            self._runs.popitem()[1].end(interrupted=True)
 
     def observe(self, event: events.Event) -> None:
         match event:
@@ -105,8 +103,3 @@ def _note_status(span: trace.Span, status: Status, error: str | None) -> None:
     span.set_attribute("yukta.status", status.value)
     if status in _ERRORS:
         span.set_status(trace.StatusCode.ERROR, error)
-
-
-def _interrupt(runs: dict[str, _RunSpans]) -> None:
-    while runs:
-        runs.popitem()[1].end(interrupted=True)

@@ -135,3 +135,16 @@ async def test_parked_runs_hold_no_task(engine):
     assert count_tasks(trio.lowlevel.current_root_task()) == before
     assert len(await session.approvals(runs[7])) == 1
     assert await (await engine.define("other")).approvals() == []
+
+
+async def test_a_caller_can_wait_for_a_runs_next_approval(engine):
+    flow = yukta.Workflow("flow")
+    flow.input.then(abs).approval("first").then(str).approval("second").output()
+    run = await start(engine, flow, -1)
+    assert await engine.execution(run.id) == run
+    for name in ("first", "second"):
+        approval = await run.next_approval()
+        assert approval.name == name
+        await approval.answer("approve")
+    with pytest.raises(yukta.Conflict, match="has ended SUCCESS"):
+        await run.next_approval()

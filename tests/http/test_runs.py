@@ -219,3 +219,16 @@ async def test_a_priority_too_large_for_a_float_is_taken_as_the_highest():
     async with server() as api:
         await api.save(chain())
         assert (await api.finished(await api.start({"yukta.priority": 10**400})))["endTime"]
+
+
+async def test_approvals_are_paged_past_one_that_has_been_answered():
+    async with server() as api:
+        await api.save(WAITING)
+        ids = [await start_waiting(api) for _ in range(3)]
+        first = await api.get("/api/approvals?limit=2")
+        assert [each["executionId"] for each in first.json()["data"]] == ids[:2]
+        await approve(api, ids[1])
+        rest = await api.get("/api/approvals", params={"cursor": first.headers["X-Next-Cursor"]})
+        assert [each["executionId"] for each in rest.json()["data"]] == ids[2:]
+        assert "X-Next-Cursor" not in rest.headers
+        assert (await api.get("/api/approvals?cursor=nonsense")).status_code == 400

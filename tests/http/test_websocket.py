@@ -8,7 +8,7 @@ import trio
 import trio.testing
 
 import yukta
-from tests.helpers import chain, node, session, start
+from tests.helpers import chain, node, session, start, workflow
 from tests.http.servers import serving
 from tests.http.websockets import HANDSHAKE, UPGRADE, connect, handshake
 
@@ -166,7 +166,7 @@ async def test_a_reader_that_stops_is_disconnected_and_never_skipped(engine, api
     async with connect(api) as slow, connect(api) as other:
         await slow.subscribe()
         await other.subscribe(event_types=["flow_completed"])
-        await finished(engine, flow, 300)
+        await finished(engine, flow, 600)
         assert (await other.next())["type"] == "flow_completed"
         frames, code = await slow.rest()
     assert code == 1013
@@ -268,3 +268,26 @@ async def test_sockets_count_toward_the_cap_on_streams(engine, api):
         with trio.fail_after(10):
             while await handshake(api) != 101:
                 await trio.sleep(0.01)
+
+
+@pytest.mark.parametrize("settings", [KEYS])
+async def test_a_credential_in_a_config_is_masked_in_a_viewers_events(engine, api):
+    source = node("in", "CONSTANT_SOURCE", variables={"apiToken": "written-out", "n": 1})
+    async with connect(api, headers={"X-API-Key": KEY}) as socket:
+        await socket.subscribe()
+        await start(engine, workflow([source, node("out", "RESULT_TERMINAL")]))
+        frames = await socket.until("flow_deactivated")
+    assert frames[-2]["data"]["result"] == {"out": {"apiToken": "********", "n": 1}}
+    assert "written-out" not in repr(frames)
+
+
+async def test_too_much_state_and_too_many_subscriptions_are_refused(engine, api):
+    run = await start(engine, chain(), "x" * 900_000)
+    async with connect(api) as socket:
+        await socket.send(
+            "subscribe", sub_id="a", aggregate_ids=[["flow", run.id]] * 50, include_state=True
+        )
+        assert "32 MiB" in (await socket.next())["message"]
+        for number in range(101):
+            await socket.send("subscribe", sub_id=str(number))
+        assert [frame["type"] for frame in await socket.so_far()][-2:] == ["error", "error"]

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import gc
 import subprocess
 import sys
 
@@ -159,8 +158,6 @@ async def test_closing_ends_the_spans_of_unfinished_runs(spans, each_store, by_e
             await open_approvals(engine)
             if by_error:
                 raise ZeroDivisionError
-    if by_error:
-        gc.collect()  # its traceback holds the engine, and so the observer
     assert spans.parents().keys() == {"run flow", "node input", "node manager"}
     mark = ("yukta.interrupted", True) if engine.durable else ("yukta.status", "CANCELLED")
     assert all(mark in spans[name].attributes.items() for name in ("run flow", "node manager"))

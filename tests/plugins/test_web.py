@@ -273,7 +273,7 @@ async def test_a_secret_that_the_server_echoes_is_kept_nowhere(
 ):
     monkeypatch.setenv("YUKTA_SECRET_KEY", MARKER)
     caplog.set_level(logging.DEBUG)
-    server.replies = [reply(401, f"{'x' * 290}{MARKER} is wrong".encode())]
+    server.replies = [reply(401, f"{'x' * 290}{MARKER} is wrong".encode(), x_echo=MARKER)]
     url = server.url + "/${decrypted:key}"
     config = {"headers": {"X-Key": "decrypted:key"}}
     config |= {"failureMode": "CONTINUE"} if kind == "continued" else {}

@@ -184,3 +184,13 @@ def test_one_nodes_failure_and_bad_config_are_raised():
         run_node(abs, "text")
     with pytest.raises(yukta.Invalid, match="did you mean 'times'"):
         run_node(Repeat, 1, config={"time": 2})
+
+
+@pytest.mark.parametrize("yukta_runtime", ["asyncio"])
+def test_workflows_for_asyncio_programs_can_be_tested(yukta_harness):
+    async def nap(value):
+        return await asyncio.sleep(0.001, value)
+
+    flow = yukta.Workflow("flow")
+    flow.input.then(nap).output()
+    assert [yukta_harness.run(flow, 1)] == run_node(nap, 1, runtime="asyncio").outputs == [1]

@@ -23,6 +23,13 @@ def approval_id(lane: Lane, delivery: Delivery) -> str:
     return f"{lane.run.record.id}_{delivery.id}_{delivery.progress.waits}"
 
 
+def is_within(run: "Run | None", execution_id: str | None) -> bool:
+    """Whether *run* is that execution, or a child of it. Every run is within None."""
+    while run is not None and execution_id not in (None, run.record.id):
+        run = run.parent
+    return run is not None
+
+
 class Approvals:
     def __init__(self) -> None:
         self.waits: dict[str, tuple[Lane, Delivery]] = {}

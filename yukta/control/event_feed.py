@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from time import perf_counter
 from typing import TYPE_CHECKING, Any, Self
 
+import attrs
 import trio
 
 from yukta import events
@@ -19,7 +20,7 @@ from yukta.values import copy_json
 if TYPE_CHECKING:
     from yukta.runtime.run import Run
 
-BUFFER, _BATCH = 10_000, 256
+BUFFER, _BATCH, _LOG_CHARACTERS = 10_000, 256, 32 << 20
 _SHARED_WITH_RUN = {"payload", "outputs", "metadata"}  # copied, as a reader may change them
 ALL_TYPES = [
     kind
@@ -29,6 +30,7 @@ ALL_TYPES = [
 _PER_MESSAGE = frozenset(kind for kind in ALL_TYPES if issubclass(kind, events.MessageEvent))
 _USUAL = frozenset(ALL_TYPES) - _PER_MESSAGE - {events.Measurement}
 
+Topic = str | tuple[str] | None  # a run's id, a session's id in a tuple, or everything
 Types = Collection[type[events.Event]] | None
 
 
@@ -44,9 +46,9 @@ class Observation:
     """Listens from the moment it is made. Leave its `with` block, or `close` it, to stop."""
 
     def __init__(
-        self, feed: "EventFeed", types: Types, run_id: str | None, hear: Callable[[Any], object]
+        self, feed: "EventFeed", types: Types, topic: Topic, hear: Callable[[Any], object]
     ) -> None:
-        self._feed, self.kinds, self.run_id, self.hear = feed, _kinds(types), run_id, hear
+        self._feed, self.kinds, self.topic, self.hear = feed, _kinds(types), topic, hear
         self.closed = False
         feed.add(self)
 
@@ -78,8 +80,10 @@ class Subscription(Observation):
         run_id: str | None = None,
         accepts: Callable[[events.Event], bool] | None = None,
         lossy: bool = False,
+        payloads: bool = True,
     ) -> None:
         self._accepts, self._lossy, self.dropped = accepts, lossy, 0
+        self._payloads, self._characters = payloads, 0
         self._events: deque[events.Event] = deque()
         self._arrived = trio.lowlevel.ParkingLot()
         super().__init__(feed, types, run_id, self._offer)
@@ -87,7 +91,11 @@ class Subscription(Observation):
     def _offer(self, event: events.Event) -> None:
         if self._accepts and not self._accepts(event):
             return
-        if len(self._events) < BUFFER:
+        if len(self._events) < BUFFER and self._characters < _LOG_CHARACTERS:
+            if isinstance(event, events.LogLine):
+                self._characters += len(event.line)
+            elif not self._payloads and isinstance(event, events.WorkflowStatusChanged):
+                event = attrs.evolve(event, payload=None)
             self._events.append(event)
             if self._arrived:
                 self._arrived.unpark_all()
@@ -107,16 +115,23 @@ class Subscription(Observation):
             await self._feed.scheduler.breathe()
         while not self._events:
             if self.closed and self.dropped and not self._lossy:
-                raise OverLimit(f"the reader fell {BUFFER} events behind", "slow_reader")
+                raise OverLimit(
+                    f"the reader fell {BUFFER} events, or 32 MiB of log, behind", "slow_reader"
+                )
             if self.closed:
                 return False
             await self._arrived.park()
         return True
 
+    def _take(self) -> events.Event:
+        if isinstance(event := self._events.popleft(), events.LogLine):
+            self._characters -= len(event.line)
+        return event
+
     async def next_batch(self) -> list[events.Event]:
         """Some of the events that are waiting, once there are any. Empty when it is closed."""
         await self._has_more()
-        return [self._events.popleft() for _ in range(min(len(self._events), _BATCH))]
+        return [self._take() for _ in range(min(len(self._events), _BATCH))]
 
     def __aiter__(self) -> Self:
         return self
@@ -124,50 +139,53 @@ class Subscription(Observation):
     async def __anext__(self) -> events.Event:
         if not await self._has_more():
             raise StopAsyncIteration
-        return self._events.popleft()
+        return self._take()
+
+
+def _covers(topics: Collection[Topic], run: "Run") -> bool:
+    record = run.record
+    return None in topics or record.id in topics or (record.outline.session_id,) in topics
 
 
 class EventFeed:
     def __init__(self, clock: Clock, scheduler: Scheduler) -> None:
         self._clock, self.scheduler = clock, scheduler
-        # By type, and then by run, with None for the listeners to all runs.
-        self._listeners: dict[type, dict[str | None, dict[Observation, None]]] = {}
+        self._listeners: dict[type, dict[Topic, dict[Observation, None]]] = {}
         self._all: set[Observation] = set()
-        self._watched = Counter[str | None]()  # the runs whose single messages someone wants
+        self._watched = Counter[Topic]()  # those whose single messages someone wants
         self.wanted = self._listeners.keys()
         self.per_message = False
 
     def add(self, listener: Observation) -> None:
         self._all.add(listener)
         for kind in listener.kinds:
-            self._listeners.setdefault(kind, {}).setdefault(listener.run_id, {})[listener] = None
+            self._listeners.setdefault(kind, {}).setdefault(listener.topic, {})[listener] = None
         self._count_watcher(listener, +1)
 
     def remove(self, listener: Observation) -> None:
         self._all.remove(listener)
         for kind in listener.kinds:
-            by_run = self._listeners[kind]
-            del by_run[listener.run_id][listener]
-            if not by_run[listener.run_id]:
-                del by_run[listener.run_id]
-            if not by_run:
+            by_topic = self._listeners[kind]
+            del by_topic[listener.topic][listener]
+            if not by_topic[listener.topic]:
+                del by_topic[listener.topic]
+            if not by_topic:
                 del self._listeners[kind]
         self._count_watcher(listener, -1)
 
     def _count_watcher(self, listener: Observation, change: int) -> None:
         if listener.kinds & _PER_MESSAGE:
-            self._watched[listener.run_id] += change
-            if not self._watched[listener.run_id]:
-                del self._watched[listener.run_id]
+            self._watched[listener.topic] += change
+            if not self._watched[listener.topic]:
+                del self._watched[listener.topic]
             self.per_message = bool(self._watched)
 
     def watches(self, run: "Run") -> bool:
         """Whether anyone wants to hear of this run's single messages."""
-        return None in self._watched or run.record.id in self._watched
+        return self.per_message and _covers(self._watched, run)
 
     def _wants(self, kind: type, run: "Run") -> bool:
-        by_run = self._listeners.get(kind, ())
-        return None in by_run or run.record.id in by_run
+        return kind in self._listeners and _covers(self._listeners[kind], run)
 
     def close(self) -> None:
         for listener in list(self._all):
@@ -176,9 +194,9 @@ class EventFeed:
     def time(self, from_now: float = 0) -> datetime:
         return datetime.fromtimestamp(self._clock.now() + from_now, UTC)
 
-    def publish(self, event: events.Event, run_id: str | None = None) -> None:
-        by_run = self._listeners.get(type(event), {})
-        for listener in (*by_run.get(None, ()), *(by_run.get(run_id, ()) if run_id else ())):
+    def publish(self, event: events.Event, *topics: Topic) -> None:
+        by_topic = self._listeners.get(type(event), {})
+        for listener in [each for topic in (None, *topics) for each in by_topic.get(topic, ())]:
             try:
                 listener.hear(event)
             except Exception:
@@ -194,7 +212,9 @@ class EventFeed:
                 fields[name] = copy_json(fields[name])
             id, outline = run.record.id, run.record.outline
             ids = {"session_id": outline.session_id, "workflow_id": outline.workflow_id}
-            self.publish(kind(time=self.time(), execution_id=id, **ids, **fields), id)
+            self.publish(
+                kind(time=self.time(), execution_id=id, **ids, **fields), id, (outline.session_id,)
+            )
 
     def of_node(self, kind: type[events.NodeEvent], run: "Run", index: int, **fields: Any) -> None:
         if kind in self._listeners:

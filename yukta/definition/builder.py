@@ -18,7 +18,7 @@ import attrs
 from typing_extensions import TypeVar
 
 from yukta.definition.files import read_workflow
-from yukta.definition.functions import Seconds, as_seconds, name_of, options_of
+from yukta.definition.functions import Seconds, as_seconds, by_name, name_of, options_of
 from yukta.definition.mermaid import to_mermaid
 from yukta.definition.records import WorkflowDefinition
 from yukta.errors import Invalid, Problem
@@ -201,15 +201,36 @@ class Step(Generic[Payload]):
     ) -> "Step[Output]": ...
     @overload
     def then(
-        self, step: "Node | Callable[[], Any] | Callable[[Context], Any]", *, id: str | None = None
+        self, step: "Callable[[], Any] | Callable[[Context], Any]", *, id: str | None = None
     ) -> "Step[Any]": ...
-    def then(self, step: Callable[..., Any] | Node, *, id: str | None = None) -> "Step":
-        """Pass each message to a function, or to a configured node such as `Mapper(...)`."""
+    @overload
+    def then(
+        self, step: Node, *, id: str | None = None, engine: Mapping[str, Json] | None = None
+    ) -> "Step[Any]": ...
+    def then(
+        self,
+        step: Callable[..., Any] | Node,
+        *,
+        id: str | None = None,
+        engine: Mapping[str, Json] | None = None,
+    ) -> "Step":
+        """Pass each message to a function, or to a configured node such as `Mapper(...)`.
+
+        *engine* holds such a node's retries and other policies, as they are written in JSON.
+        """
         if isinstance(step, Node):
-            config = write_record(step)
+            functions: dict[str, Callable[..., Any]] = {}
+            config = by_name(write_record(step), functions) | (
+                {"engine": dict(engine)} if engine else {}
+            )
             if "timeoutSeconds" not in fields_by_key(type(step)):
                 config["timeoutSeconds"] = 0
-            return self.workflow._add([self], step.type_name, config, id, step.type_name.lower())
+            added = self.workflow._add([self], step.type_name, config, id, step.type_name.lower())
+            node_id = added.outlets[0][0]
+            self.workflow.functions |= {f"{node_id}/{name}": f for name, f in functions.items()}
+            return added
+        if engine is not None:
+            raise Invalid("engine= is for node types; give a function its options by @yukta.node")
         if not callable(step) or (isinstance(step, type) and issubclass(step, Node)):
             raise Invalid(f"then() takes a function or an instance of a node type, not {step!r}")
         options, name = options_of(step), name_of(step)

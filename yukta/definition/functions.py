@@ -98,7 +98,7 @@ def node(
     undo: if the run fails, it is called with `{"input", "output"}` of each message that succeeded.
     ports: the names that `Route` may use.
     runtime: the loop of an `async def`. Default: asyncio under `yukta.aio`, and otherwise trio.
-        A node type runs on trio wherever it is used.
+        For a node type the default is always trio, so that it works in any program.
     type: makes it a node type for JSON workflows; its keyword-only parameters are the config.
     """
     numbers = {"attempts": attempts, "concurrency": concurrency, "limit": limit, "rate": rate}
@@ -163,6 +163,19 @@ def name_of(function: Callable[..., Any]) -> str:
     while isinstance(function, functools.partial):
         function = function.func
     return str(getattr(function, "__name__", type(function).__name__)).strip("<>")
+
+
+def by_name(config: Any, found: dict[str, Callable[..., Any]]) -> Json:
+    """*config* with each function's name in its place. The functions go to *found*."""
+    if isinstance(config, dict):
+        return {key: by_name(value, found) for key, value in config.items()}
+    if isinstance(config, list):
+        return [by_name(item, found) for item in config]
+    if not callable(config):
+        return config
+    if found.setdefault(name := name_of(config), config) is not config:
+        raise Invalid(f"one node has two functions named {name!r}; give one another __name__")
+    return name
 
 
 @attrs.frozen

@@ -27,7 +27,8 @@ def wrong_loop_error(error: BaseException, runtime: str) -> BaseException:
     if not (isinstance(text, str) and any(sign in text for sign in signs)):
         return error
     explained = BadInput(
-        f'this node runs on {runtime}, and called {other}; give it @yukta.node(runtime="{other}")'
+        f'this node runs on {runtime}, and called {other}; give it runtime="{other}",'
+        " in @yukta.node(...) or in its Traits"
     )
     explained.__cause__ = error
     return explained
@@ -68,12 +69,12 @@ class _Call:
 
 
 class AsyncioHost:
-    def __init__(self, loop: "asyncio.AbstractEventLoop | None") -> None:
+    def __init__(self, loop: "asyncio.AbstractEventLoop | None", is_preferred: bool) -> None:
         self._loop, self._token = loop, trio.lowlevel.current_trio_token()
         self._thread: threading.Thread | None = None
         self._stop: Callable[[], object] = lambda: None
         self.in_flight = 0
-        self.is_preferred = loop is not None
+        self.is_preferred = is_preferred
 
     def _running_loop(self) -> "asyncio.AbstractEventLoop":
         if self._loop is None:

@@ -127,7 +127,7 @@ class StatusStream(Reader[Snapshot]):
             kept = 1
         if (most := settings.status_history_runs) is not None:
             kept = kept if await runtime.is_among_newest(record.id, most) else 1
-        return 0 if kept is None else max(record.status_count + len(_untold(record)) - kept, 0)
+        return max(record.status_count + len(_untold(record)) - kept, 0)
 
     async def _next_changes(self, wait: bool) -> list[Change]:
         cursor = self._cursor
@@ -166,5 +166,6 @@ class StatusStream(Reader[Snapshot]):
             control_state=change.control_state,
             end_time=time_at(change.time),
             error=fault.error if fault and change.status.is_final else None,
+            continued_as=self._progress.continued_as if change.status.is_final else None,
             nodes={node.node_id: node for node in self._nodes},
         )

@@ -8,6 +8,7 @@ from trio.testing import MockClock
 
 from yukta.blocking import _family, _Owner
 from yukta.bridge.home import Home
+from yukta.nodes import LoopName
 from yukta.settings import Settings
 from yukta.testing.harness import TrioHarness, open_trio_harness
 
@@ -21,13 +22,15 @@ def open_harness(
     *,
     settings: Settings | Mapping[str, Any] | None = None,
     plugins: Iterable[object] = (),
+    runtime: LoopName = "trio",
 ) -> Harness:
     """A harness in a thread of its own. Time passes as usual there, and can be skipped too.
 
-    Without a *store* it has a SQLite file, which goes when it is closed.
+    Without a *store* it has a SQLite file, which goes when it is closed. For workflows that are
+    written for `yukta.aio`, give `runtime="asyncio"`; asyncio's own sleeps are not skipped.
     """
     home = Home(
-        lambda: open_trio_harness(store, settings=settings, plugins=plugins),
+        lambda: open_trio_harness(store, settings=settings, plugins=plugins, runtime=runtime),
         clock=MockClock(rate=1),
         patient_at_exit=False,
     )

@@ -9,6 +9,7 @@ from yukta.blocking import Approval, Engine, Execution, Session
 from yukta.definition.builder import Workflow
 from yukta.definition.functions import Seconds
 from yukta.engine import SessionSource
+from yukta.nodes import LoopName
 from yukta.settings import Settings
 from yukta.status import Status
 
@@ -52,8 +53,10 @@ def open_harness(
     *,
     settings: Settings | Mapping[str, Any] | None = None,
     plugins: Iterable[object] = (),
+    runtime: LoopName = "trio",
 ) -> Harness:
     """A harness in a thread of its own. Time passes as usual there, and can be skipped too.
 
-    Without a *store* it has a SQLite file, which goes when it is closed.
+    Without a *store* it has a SQLite file, which goes when it is closed. For workflows that are
+    written for `yukta.aio`, give `runtime="asyncio"`; asyncio's own sleeps are not skipped.
     """

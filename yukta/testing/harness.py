@@ -18,6 +18,7 @@ from yukta.definition.functions import Seconds, as_seconds
 from yukta.engine import Engine, SessionSource, open_engine
 from yukta.errors import Conflict, Invalid, NotFound, sole_exception
 from yukta.execution import Approval, Execution
+from yukta.nodes import LoopName
 from yukta.records import nearest
 from yukta.session import Session
 from yukta.settings import Settings
@@ -183,6 +184,7 @@ async def open_trio_harness(
     *,
     settings: Settings | Mapping[str, Any] | None = None,
     plugins: Iterable[object] = (),
+    runtime: LoopName = "trio",
 ) -> AsyncIterator[TrioHarness]:
     """A harness on the running loop, whose clock must be a `trio.testing.MockClock`.
 
@@ -193,7 +195,8 @@ async def open_trio_harness(
     with tempfile.TemporaryDirectory() as folder, sole_exception():
         async with trio.open_nursery() as nursery:
             location = os.fspath(store or Path(folder) / "test.db")
-            harness = TrioHarness(nursery, location, {"settings": quick, "plugins": list(plugins)})
+            options = {"settings": quick, "plugins": list(plugins), "runtime": runtime}
+            harness = TrioHarness(nursery, location, options)
             await harness._open()
             yield harness
             await harness._end()

@@ -9,7 +9,7 @@ from yukta.definition.builder import Step, Workflow
 from yukta.definition.functions import node as with_options
 from yukta.definition.functions import options_of
 from yukta.errors import Invalid
-from yukta.nodes import ANY_PORT, DEFAULT_PORT, Joiner, Node, Role
+from yukta.nodes import ANY_PORT, DEFAULT_PORT, Joiner, LoopName, Node, Role
 from yukta.records import write_record
 from yukta.runtime.feeds import LogLine
 from yukta.settings import Settings
@@ -39,6 +39,7 @@ def run_node(
     store: str | None = ":memory:",
     settings: Settings | Mapping[str, Any] | None = None,
     plugins: Iterable[object] = (),
+    runtime: LoopName = "trio",
 ) -> NodeRun:
     """Give each payload to one node, in a real engine that skips whatever time the node waits.
 
@@ -46,7 +47,7 @@ def run_node(
     in JSON. *ports* names those that the node does not declare. It raises `Invalid` for a bad
     config, and `ExecutionFailed` if the node fails.
     """
-    with open_harness(store, settings=settings, plugins=plugins) as harness:
+    with open_harness(store, settings=settings, plugins=plugins, runtime=runtime) as harness:
         flow = _around(harness, node, dict(config or {}), list(ports), payloads)
         is_trigger = not flow.functions.get("payloads")
         run = harness.start(flow, payloads[0] if is_trigger and payloads else None)

@@ -61,7 +61,9 @@ class Progress(RunSummary):
     control_state: str | None
     definition_version: str
     restart_of: str | None
+    continued_as: str | None
     error: str | None
+    held: str | None
 
     @classmethod
     def of(cls, run: yukta.Progress) -> Self:
@@ -77,7 +79,10 @@ class Progress(RunSummary):
             run.control_state,
             run.definition_version,
             run.restart_of,
+            run.continued_as,
             run.error,
+            # The engine's own reason may quote an exception.
+            run.held and "This server lacks code that the run needs, or will recover it alone",
         )
 
 

@@ -14,7 +14,7 @@ from yukta_http.access import Role
 from yukta_http.binding import Header
 from yukta_http.call import Call
 from yukta_http.envelope import Refusal
-from yukta_http.paging import Paging, RunFilter, page_of_runs
+from yukta_http.paging import Paging, RunFilter, page_of_approvals, page_of_runs
 from yukta_http.records.requests import StartRequest
 from yukta_http.records.runs import Approval, ExecutionId, Outcome, Progress, RunSummary
 from yukta_http.routes.streams import page_of_results
@@ -117,14 +117,12 @@ async def list_workflow_runs(
 
 
 @route("GET /api/sessions/{sessionId}/approvals", Role.VIEWER, "Pending approvals retrieved")
-async def list_session_approvals(session: Session) -> list[Approval]:
+async def list_session_approvals(session: Session, paging: Paging) -> Page[Approval]:
     """A session's open approvals, the oldest first."""
-    return [Approval.of(each) for each in await session.approvals()]
+    return page_of_approvals(await session.approvals(), paging)
 
 
 @route("GET /api/approvals", Role.VIEWER, "Pending approvals retrieved", reach=Reach.HANDLER)
-async def list_approvals(call: Call) -> list[Approval]:
+async def list_approvals(call: Call, paging: Paging) -> Page[Approval]:
     """The open approvals of all sessions, the oldest first."""
-    return [
-        Approval.of(each) for each in await call.engine.approvals(sessions=call.caller.sessions)
-    ]
+    return page_of_approvals(await call.engine.approvals(sessions=call.caller.sessions), paging)

@@ -9,13 +9,13 @@ from yukta import Execution, LogLine, events
 from yukta_http.access import Role
 from yukta_http.binding import Header
 from yukta_http.call import Call
+from yukta_http.paging import PAGE_BYTES
 from yukta_http.records.runs import FeedEvent, LogEntry, Progress, ResultEvent, Results
 from yukta_http.routing import Bare, Events, Reach, Routes
 from yukta_http.sse import LastEventId, events_of, start_after
 
 route = Routes("Streams", "/api")
 _RUN = "/sessions/{sessionId}/executions/{executionId}"
-_PAGE_BYTES = 8 << 20
 
 Severity = Literal["INFO", "WARN", "ERROR"]
 FeedType = Literal["NodeStatusChanged", "WorkflowStatusChanged", "ControlOutcome", "LogLine"]
@@ -78,7 +78,7 @@ async def get_results(
 
 async def page_of_results(run: Execution, node_id: str | None, start: int) -> Results:
     reader, shown, size = run.result_events(node_id, start=start), list[ResultEvent](), 0
-    while size < _PAGE_BYTES and (batch := await reader.next_batch(wait=False)):
+    while size < PAGE_BYTES and (batch := await reader.next_batch(wait=False)):
         shown += (part := [ResultEvent.of(event) for event in batch])
         size += len(msgspec.json.encode(part))
     truncated = any(event.truncated for event in shown)
@@ -99,6 +99,7 @@ async def follow_events(
         execution=execution_id,
         types=[kind for kind in _FEED_FIELDS if type in (None, kind.__name__)],
         where=lambda event: call.caller.sees(event.session_id) and _severity(event) in wanted,
+        payloads=False,
     )
     call.when_over.append(feed.close)
     ids = itertools.count()

@@ -2,124 +2,44 @@
 
 import logging
 from collections import deque
-from typing import Annotated, Any
+from typing import Any
 
 import msgspec
 import quart
 import trio
 
 import yukta
-from yukta import events
 from yukta_http.access import KEY_PROTOCOL, Role
 from yukta_http.call import Call
-from yukta_http.websocket.hub import CATALOG, CLUSTER, Numbered
-from yukta_http.websocket.state import State, catalog_state, cluster_state, flow_state
-from yukta_http.websocket.vocabulary import OTHER_NAMES, SOURCES
+from yukta_http.websocket.hub import Numbered
+from yukta_http.websocket.state import State
+from yukta_http.websocket.subscription import Named, Subscription, Wanted
 
 MAX_MESSAGE = 64 << 10
-_QUEUE_BYTES, _MOST_AGGREGATES = 32 << 20, 10_000
+_QUEUE_BYTES, _MOST_AGGREGATES = 128 << 20, 10_000
 _TOO_BIG, _FAILED, _TRY_AGAIN = 1009, 1011, 1013
 _SHUTTING_DOWN, _LAST_EVENTS_SECONDS = (1001, "The server is shutting down"), 1
 _log = logging.getLogger("yukta.http")
 
 
-class _Named(msgspec.Struct):
-    sub_id: Annotated[str, msgspec.Meta(min_length=1, max_length=256)]
-
-
-class _Wanted(_Named):
-    aggregate_ids: list[tuple[str, ...]] | None = None
-    event_types: list[str] | None = None
-    include_state: bool | None = None
-
-
 class _Subscribe(msgspec.Struct, tag="subscribe"):
-    data: _Wanted
+    data: Wanted
 
 
 class _Unsubscribe(msgspec.Struct, tag="unsubscribe"):
-    data: _Named
+    data: Named
 
 
 _decode = msgspec.json.Decoder(_Subscribe | _Unsubscribe).decode
 
 
-class _Subscription:
-    def __init__(self, connection: "_Connection", wanted: _Wanted) -> None:
-        self._connection, self._call, self.id = connection, connection.call, wanted.sub_id
-        self._with_state, self.aggregates = wanted.include_state, wanted.aggregate_ids or []
-        self._types = {OTHER_NAMES.get(name, name) for name in wanted.event_types or ()}
-        self.floors: dict[tuple[str, ...], int] = {}  # events below these are part of the state
-        everything = not self.aggregates or () in self.aggregates
-        self._runs: set[str | None] = {id[1] for id in self.aggregates if _is_one_flow(id)}
-        if everything or ("flow",) in self.aggregates:
-            self._runs = {None}
-        names = self._types & SOURCES.keys() if self._types else SOURCES
-        # The hub needs a run's first and last events to count the rest.
-        kinds = [events.WorkflowStatusChanged, events.RunOver]
-        sources = [*kinds, *(kind for name in names for kind in SOURCES[name])]
-        observe = self._call.engine.observe
-        self._observations = [observe(self._hear, execution=id, types=sources) for id in self._runs]
-        if everything or CATALOG in self.aggregates:
-            self._observations.append(observe(self._hear, types=[events.NodeTypeChanged]))
-        for id in self._runs:
-            self._call.service.hub.watch(id)
-
-    def close(self) -> None:
-        for observation in self._observations:
-            observation.close()
-        for id in self._runs:
-            self._call.service.hub.unwatch(id)
-        self._observations, self._runs = [], set()
-
-    def _hear(self, event: events.Event) -> None:
-        for each in self._call.service.hub.tell(event):
-            if (not self._types or each.type in self._types) and self._call.caller.sees(
-                each.session_id
-            ):
-                self._connection.put((self, each), each.size)
-
-    async def acknowledgement(self) -> State:
-        """Made when its turn comes to be sent. The subscription has listened since before that."""
-        items = None
-        if self._with_state:
-            read = [(id, await self._state(id)) for id in self.aggregates]
-            items = [{"id": id, "data": s[0], "sequence": s[1]} for id, s in read if s is not None]
-        return {"type": "subscribed", "sub_id": self.id, "items": items}
-
-    async def _state(self, id: tuple[str, ...]) -> tuple[State | None, int] | None:
-        engine, hub, caller = self._call.engine, self._call.service.hub, self._call.caller
-        await trio.lowlevel.checkpoint()
-        if id == CLUSTER and caller.sees(None):
-            return cluster_state(engine), 0
-        if id == CATALOG and caller.sees(None):
-            self.floors[id] = hub.catalog_sequence
-            return catalog_state(engine, hub.catalog_updated), self.floors[id]
-        if not _is_one_flow(id):
-            return None, 0
-        try:
-            run = await engine.execution(id[1])
-        except yukta.NotFound:
-            return None
-        if not caller.sees(run.session_id):
-            return None
-        # With no wait in between, so that the number is that of this very state.
-        now, is_over = run.peek(), engine.live_execution(run.id) is None
-        self.floors[id] = hub.next_sequence(now, is_over or not self._runs)
-        return await flow_state(engine, run, now, is_over), self.floors[id]
-
-
-def _is_one_flow(id: tuple[str, ...]) -> bool:
-    return len(id) == 2 and id[0] == "flow"
-
-
-_Outgoing = State | _Subscription | tuple[_Subscription, Numbered] | None  # None is the end
+_Outgoing = State | Subscription | tuple[Subscription, Numbered] | None  # None is the end
 
 
 class _Connection:
     def __init__(self, call: Call, socket: quart.Websocket) -> None:
         self.call, self._socket = call, socket
-        self._subscriptions: dict[str, _Subscription] = {}
+        self._subscriptions: dict[str, Subscription] = {}
         self._aggregates = self._queued_bytes = 0
         self._queue: deque[tuple[_Outgoing, int]] = deque()
         self._arrived = trio.lowlevel.ParkingLot()
@@ -178,16 +98,16 @@ class _Connection:
     def _obey(self, request: _Subscribe | _Unsubscribe, size: int) -> None:
         id = request.data.sub_id
         old = self._subscriptions.get(id)
-        weight = self._aggregates - (max(len(old.aggregates), 1) if old else 0)
+        weight = self._aggregates - (old.weight if old else 0)
         if isinstance(request, _Unsubscribe):
             self._subscriptions.pop(id, None)
             self.put({"type": "unsubscribed", "sub_id": id}, 1000)
         else:
-            weight += max(len(request.data.aggregate_ids or ()), 1)
+            weight += request.data.weight
             if weight > _MOST_AGGREGATES:
-                limit = f"A connection follows at most {_MOST_AGGREGATES} aggregates"
+                limit = f"At most {_MOST_AGGREGATES} aggregates at once, with all runs as 100"
                 raise yukta.OverLimit(limit, "limit")
-            self._subscriptions[id] = _Subscription(self, request.data)
+            self._subscriptions[id] = Subscription(self.call, request.data, self.put)
             self.put(self._subscriptions[id], 1000 + size)
         self._aggregates = weight
         if old is not None:
@@ -201,24 +121,25 @@ class _Connection:
             self._queued_bytes -= size
             if outgoing is None:
                 return self._end(*_SHUTTING_DOWN)
-            if isinstance(outgoing, _Subscription):
-                outgoing = await outgoing.acknowledgement()
+            if isinstance(outgoing, Subscription):
+                outgoing = await self._acknowledgement(outgoing)
             elif isinstance(outgoing, tuple):
-                if outgoing[1].sequence < outgoing[0].floors.get(outgoing[1].id, 0):
-                    continue
-                outgoing = await _frame_of(*outgoing)
-            await self._socket.send(msgspec.json.encode(outgoing).decode())
+                outgoing = await outgoing[0].frame_of(outgoing[1])
+            if outgoing is not None:
+                await self._socket.send(msgspec.json.encode(outgoing).decode())
+
+    async def _acknowledgement(self, subscription: Subscription) -> State:
+        try:
+            return await subscription.acknowledgement()
+        except yukta.OverLimit as error:
+            subscription.close()
+            self._queue = deque(each for each in self._queue if not _is_for(each[0], subscription))
+            self._queued_bytes = sum(size for _, size in self._queue)
+            return {"type": "error", "sub_id": subscription.id, "message": str(error)}
 
 
-async def _frame_of(subscription: _Subscription, event: Numbered) -> State:
-    return {
-        "type": event.type,
-        "sub_id": subscription.id,
-        "id": event.id,
-        "data": event.data | (await event.more_data() if event.more_data else {}),
-        "timestamp": int(event.time.timestamp() * 1000),
-        "sequence": event.sequence,
-    }
+def _is_for(outgoing: _Outgoing, subscription: Subscription) -> bool:
+    return isinstance(outgoing, tuple) and outgoing[0] is subscription
 
 
 async def serve_socket(call: Call, socket: quart.Websocket) -> None:

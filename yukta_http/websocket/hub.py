@@ -4,6 +4,7 @@ The engine makes events only for runs that someone watches. So the count of a ru
 watched so far begins at what its state implies.
 """
 
+import functools
 from collections import Counter, OrderedDict
 from collections.abc import Awaitable, Callable, Iterable
 from datetime import UTC, datetime
@@ -13,6 +14,7 @@ import attrs
 import msgspec
 
 from yukta import Engine, Execution, Progress, events
+from yukta_http.masking import hidden_texts, masked, secret_fields
 from yukta_http.websocket import vocabulary
 from yukta_http.websocket.state import State, flow_facts, implied_events, step_of
 from yukta_http.websocket.vocabulary import StepMemo, Told
@@ -31,6 +33,8 @@ class Numbered:
     session_id: str | None = None
     more_data: Callable[[], Awaitable[State]] | None = None
     """What has to be read from the store, which is done only if the event is sent."""
+    credentials: Callable[[], list[str]] = list
+    """Those written into the run's config, which a node may have put into a payload."""
     _size: int = 0
 
     @property
@@ -43,6 +47,7 @@ class Numbered:
 class _Flow:
     sequence: int
     steps: dict[str, StepMemo] = attrs.Factory(dict)
+    credentials: Callable[[], list[str]] | None = None
 
 
 class Hub:
@@ -53,6 +58,7 @@ class Hub:
         self._past: OrderedDict[str, tuple[int, bool]] = OrderedDict()  # and whether that is all
         self._last: tuple[events.Event | None, list[Numbered]] = None, []
         self.catalog_sequence, self.catalog_updated = len(engine.catalogue()), datetime.now(UTC)
+        self._secret_fields: dict[str, set[str]] = {}
         engine.observe(self.tell, types=[events.NodeTypeChanged])
 
     def watch(self, run_id: str | None) -> None:
@@ -97,7 +103,7 @@ class Hub:
         found = [each for each in self._engine.catalogue() if each.type == event.type]
         data = {"step": step_of(found[0])} if found else {"step_id": event.type}
         sequence, self.catalog_updated = self.catalog_sequence, event.time
-        self.catalog_sequence += 1
+        self.catalog_sequence, self._secret_fields = sequence + 1, {}
         return Numbered(f"step_{event.change}", CATALOG, sequence, event.time, data)
 
     def _of_flow(self, event: events.RunEvent) -> list[Numbered]:
@@ -105,6 +111,8 @@ class Hub:
         if id not in self._flows:
             self._begin_counting(event, run)
         flow, told = self._flows[id], []
+        if flow.credentials is None and run is not None:
+            flow.credentials = functools.cache(functools.partial(self.credentials_of, run))
         for type, data in self._words(event, flow):
             data["flow_id"] = id
             if isinstance(event, events.NodeEvent):
@@ -112,13 +120,26 @@ class Hub:
             more = None if run is None else self._more_data(type, run)
             told.append(
                 Numbered(
-                    type, ("flow", id), flow.sequence, event.time, data, event.session_id, more
+                    type,
+                    ("flow", id),
+                    flow.sequence,
+                    event.time,
+                    data,
+                    event.session_id,
+                    more,
+                    flow.credentials or list,
                 )
             )
             flow.sequence += 1
         if isinstance(event, events.RunOver):
             self._retire(id, whole=True)
         return told
+
+    def credentials_of(self, run: Execution) -> list[str]:
+        self._secret_fields = fields = self._secret_fields or secret_fields(self._engine)
+        configs = ((node.get("config", {}), node["type"]) for node in run.definition["nodes"])
+        pairs = ((config, masked(config, fields.get(type, ()))) for config, type in configs)
+        return [text for pair in pairs for text in hidden_texts(*pair)]
 
     def _begin_counting(self, event: events.RunEvent, run: Execution | None) -> None:
         id = event.execution_id

@@ -1,9 +1,7 @@
 """Keeping what a server says, which may echo a secret, out of the SDK's logs and spans."""
 
 import contextlib
-import contextvars
-import logging
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator
 from typing import Any
 
 import anyio.abc
@@ -13,31 +11,17 @@ from mcp.types import PARSE_ERROR, JSONRPCError
 
 from yukta.plugin import Context
 from yukta_plugins.mcp_tools.results import excerpt
+from yukta_plugins.outbound.libraries import distrust_loggers
 
 # They quote whole messages, or pieces cut so that no mask would know them.
-_LOGGERS = (
+distrust_loggers(
     "client",
-    "httpcore2.http11",
     "mcp.client.client",
     "mcp.client.streamable_http",
     "mcp.shared.dispatcher",
     "mcp.shared.jsonrpc_dispatcher",
 )
 _WRONG_TYPE = "Unexpected content type"
-_may_log = contextvars.ContextVar("may_log", default=True)
-
-for _name in _LOGGERS:
-    logging.getLogger(_name).addFilter(lambda _: _may_log.get())
-
-
-@contextlib.contextmanager
-def unlogged() -> Iterator[None]:
-    """For this task and those it starts. The application's own use of the SDK logs as ever."""
-    token = _may_log.set(False)
-    try:
-        yield
-    finally:
-        _may_log.reset(token)
 
 
 class _MaskedErrors(anyio.abc.ObjectReceiveStream[SessionMessage | Exception]):

@@ -11,11 +11,12 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 
 from yukta.plugin import Context, Json, is_json
-from yukta_plugins.mcp_tools.discretion import unlogged, with_masked_errors
+from yukta_plugins.mcp_tools.discretion import with_masked_errors
 from yukta_plugins.mcp_tools.results import ToolResult
 from yukta_plugins.mcp_tools.wire import Wire
 from yukta_plugins.outbound import failure_behind
 from yukta_plugins.outbound.failures import RequestRefused, ServiceFailed
+from yukta_plugins.outbound.libraries import unlogged
 from yukta_plugins.outbound.transport import Channel
 
 Result = TypeVar("Result")

@@ -1,13 +1,11 @@
 """An MCP server as a workflow names it, and what may be asked of it."""
 
 import contextlib
-import importlib
 import time
 from collections.abc import AsyncIterator
 from typing import TYPE_CHECKING
 
 import attrs
-import trio
 from attrs.validators import gt, optional
 
 from yukta.expressions import Interpolated
@@ -15,6 +13,7 @@ from yukta.plugin import BadInput, Context, Json, Site, doc, is_json
 from yukta_plugins.mcp_tools.limits import ALLOWED_TOOLS, McpClientSettings, ToolRefused
 from yukta_plugins.mcp_tools.results import ToolResult, excerpt
 from yukta_plugins.outbound import Destination, EgressSettings, headers_of
+from yukta_plugins.outbound.libraries import imported
 from yukta_plugins.transform.objects import interpolated_values
 
 if TYPE_CHECKING:
@@ -25,9 +24,7 @@ _LIST_SECONDS, _CALL_SECONDS = 30, 60
 
 @contextlib.asynccontextmanager
 async def _load_sdk() -> AsyncIterator["Revisions"]:
-    """In a thread, because the import takes about a second."""
-    name = "yukta_plugins.mcp_tools.exchange"
-    yield (await trio.to_thread.run_sync(importlib.import_module, name)).Revisions()
+    yield (await imported("yukta_plugins.mcp_tools.exchange")).Revisions()
 
 
 @attrs.frozen(kw_only=True, slots=False)  # without slots, so that a node may have another base

@@ -13,11 +13,13 @@ from attrs.validators import gt
 
 from yukta.expressions import Interpolated
 from yukta.plugin import BadInput, Context, Size, setting
+from yukta_plugins.outbound.libraries import imported
 from yukta_plugins.outbound.texts import url_of
 
 if TYPE_CHECKING:
     from yukta_plugins.outbound.transport import Channel
 
+TRANSPORT = "yukta_plugins.outbound.transport"
 _ALLOWED_HOSTS = "yukta.egress.allowed-hosts"
 _USUAL_CAP = Size(16 << 20)
 _HOLDING_IPV4 = [ipaddress.ip_network(each) for each in ("::/96", "::ffff:0:0/96", "64:ff9b::/96")]
@@ -132,6 +134,7 @@ class Destination:
 
     async def channel(self, ctx: Context) -> "Channel":
         """The way there, on the engine's pools of connections."""
-        from yukta_plugins.outbound.transport import Channel, open_pools
-
-        return Channel(await ctx.resource(open_pools, lambda: open_pools(self.settings)), self)
+        transport = await imported(TRANSPORT)
+        pools = await ctx.resource(TRANSPORT, lambda: transport.open_pools(self.settings))
+        channel: Channel = transport.Channel(pools, self)
+        return channel

@@ -12,9 +12,12 @@ import trio
 from yukta.plugin import BadInput
 from yukta_plugins.outbound.egress import Destination, EgressSettings, public_address
 from yukta_plugins.outbound.failures import ReplyTooLarge, ServiceFailed, failure_behind
+from yukta_plugins.outbound.libraries import distrust_loggers, unlogged
 
 _KEPT_ALIVE, _GZIP_OR_ZLIB = 100, 47
 _STAND_IN = b"/-"
+
+distrust_loggers("httpx2", "httpcore2.http11", "httpcore2.proxy")
 
 
 class Pools:
@@ -32,7 +35,7 @@ class Pools:
 
 @contextlib.asynccontextmanager
 async def open_pools(settings: EgressSettings) -> AsyncIterator[Pools]:
-    pools = Pools(settings)
+    pools = await trio.to_thread.run_sync(Pools, settings)  # it reads the certificates
     async with pools.direct, pools.pinned, pools.proxied or contextlib.nullcontext():
         yield pools
 
@@ -143,7 +146,7 @@ class Channel(httpx2.AsyncBaseTransport):
         encoded = {name: value.encode() for name, value in named.items()}
         request = httpx2.Request(method, self._url, headers=list(encoded.items()), content=body)  # type: ignore[arg-type]
         try:
-            with trio.move_on_after(seconds):
+            with unlogged(), trio.move_on_after(seconds):
                 response = await self._send(request)
                 try:
                     parts = [part async for part in _Capped(response, self.destination)]
