@@ -248,9 +248,7 @@ async def test_triage_asks_a_person_only_when_the_model_is_unsure(
     script, nursery, monkeypatch, probability, filed
 ):
     model = await start_model_server(nursery)
-    model.replies = [
-        Says(json.dumps({"classify": {"choice": "bug", "probability": probability}}))
-    ]
+    model.replies = [Says(json.dumps({"classify": {"choice": "bug", "probability": probability}}))]
     monkeypatch.setattr("builtins.input", lambda question: "billing")
     arguments = "It broke", "--model", "m", "--url", model.config()["baseUrl"]
     assert await trio.to_thread.run_sync(script, "triage.py", *arguments) == [filed]

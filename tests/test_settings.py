@@ -40,12 +40,13 @@ WITH_EFFECT = {
         yukta.logs.store.retention.default-period-minutes yukta.results.max-executions
         yukta.execution-log.retained-runs yukta.execution-log.compact-after
         yukta.restart.retained-executions yukta.restart.messages-per-node
-        yukta.restart.bytes-per-node yukta.supervisor.max-commands-per-second""",
+        yukta.restart.bytes-per-node yukta.supervisor.max-commands-per-second
+        yukta.script.timeout-ms yukta.llm.max-input-chars""",
     ),
     **keys(
         DURATION,
         """yukta.execution.queue-timeout yukta.execution.shutdown-timeout yukta.stop.drain-timeout
-        yukta.start.idempotency-ttl yukta.results.retention""",
+        yukta.start.idempotency-ttl yukta.results.retention yukta.session-memory.ttl""",
     ),
     **keys(
         FLAG,
@@ -55,13 +56,16 @@ WITH_EFFECT = {
     **keys(
         TEXT,
         """server.address yukta.execution-log.dir yukta.restart.dir yukta.session.base-dir
+        yukta.control-plane.rules-first.rules-file yukta.control-plane.model.name
         yukta.session-memory.dir spring.r2dbc.url spring.r2dbc.username spring.r2dbc.password
         yukta.api-key yukta.supervisor.rules.file yukta.control-plane.rules.file""",
     ),
     **keys(
         NAMES,
         """spring.profiles.active management.endpoints.web.exposure.include yukta.allowed-hosts
-        yukta.allowed-origins yukta.variables.allowed yukta.process.allowed-commands""",
+        yukta.allowed-origins yukta.variables.allowed yukta.process.allowed-commands
+        yukta.mcp-client.allowed-tools yukta.mcp-client.deny-argument-patterns
+        yukta.llm.deny-input-patterns yukta.llm.deny-output-patterns""",
     ),
     **keys(
         choice("postgres", "memory"),
@@ -69,32 +73,30 @@ WITH_EFFECT = {
     ),
     "yukta.session.store-type": choice("in-memory", "file"),
     "yukta.execution.on-limit": choice("REJECT", "QUEUE"),
+    "yukta.mcp-client.max-argument-bytes": ("2048", 2048, "1KB", "large"),
     "spring.codec.max-in-memory-size": ("2MB", 2 << 20, "512KB", "large"),
 }
 WITHOUT_EFFECT = {
     **keys(
         NUMBER,
         """yukta.start.idempotency-max-keys yukta.tracker.max-sessions workflow.cache.ttl.ms
-        yukta.script.timeout-ms yukta.script.max-statements yukta.mcp-client.max-argument-bytes
-        yukta.llm.max-input-chars yukta.workers.capacity control.bus.batch.size
+        yukta.script.max-statements yukta.workers.capacity control.bus.batch.size
         control.bus.batch.timeout.ms control.bus.buffer.size""",
     ),
     **keys(
         DURATION,
-        """yukta.tracker.cleanup-ttl yukta.session-memory.ttl yukta.workers.lease
+        """yukta.tracker.cleanup-ttl yukta.workers.lease
         yukta.workers.drain-timeout yukta.ha.lease""",
     ),
     **keys(
         TEXT,
         """yukta.restart.spill-dir spring.flyway.url spring.flyway.user spring.flyway.password
-        yukta.mcp.api-key yukta.control-plane.rules-first.rules-file yukta.control-plane.model.name
+        yukta.mcp.api-key
         yukta.workers.token yukta.workers.id yukta.workers.ssl-bundle yukta.ha.instance-id""",
     ),
     **keys(
         NAMES,
-        """yukta.mcp-client.allowed-tools yukta.mcp-client.deny-argument-patterns
-        yukta.llm.deny-input-patterns yukta.llm.deny-output-patterns yukta.workers.control-plane
-        yukta.workers.pools yukta.workers.plugin-types""",
+        "yukta.workers.control-plane yukta.workers.pools yukta.workers.plugin-types",
     ),
     "yukta.logs.store.backend": choice("memory", "memory"),
     "yukta.ha.mode": choice("postgres", "postgres"),
@@ -211,6 +213,11 @@ def test_lists_and_maps_are_given_item_by_item(load, source):
     assert found["yukta.var.*"] == {"yukta.var.region": "north"}
 
 
+def test_a_comma_within_brackets_does_not_split_a_list(load):
+    key = "yukta.llm.deny-input-patterns"
+    assert meanings(load(file={key: "a{1,3},[,;]x,(b,c)"}))[key] == ("a{1,3}", "[,;]x", "(b,c)")
+
+
 def test_a_list_comes_whole_from_one_source(load):
     admin = {"yukta.api-keys[0].key": "old", "yukta.api-keys[0].role": "ADMIN"}
     settings = load(environment={"yukta.api-keys[0].key": "new"}, file=admin)
@@ -270,11 +277,10 @@ async def test_one_line_names_the_keys_that_have_no_effect(load, caplog):
         assert not caplog.messages
     given = {key: sample[0] for key, sample in WITHOUT_EFFECT.items()}
     given |= {"yukta.kv.store-type": "memory", "yukta.session-memory.store-type": "memory"}
-    settings = load(file=given, environment={"yukta.llm.rate-limit.openai": "60"})
-    async with yukta.open_engine(":memory:", settings=settings):
+    async with yukta.open_engine(":memory:", settings=load(file=given)):
         [line] = caplog.messages
     names = line.partition("no effect: ")[2].split(", ")
-    assert sorted(names) == sorted([*given, "yukta.llm.rate-limit.*"])
+    assert sorted(names) == sorted(given)
 
 
 DATABASE = "spring.r2dbc.url=r2dbc:postgresql://db:5432/yukta"

@@ -7,7 +7,7 @@ from typing import Any, Literal, Union, get_args, get_origin
 import attrs
 
 from yukta.expressions import Expression, Interpolated
-from yukta.nodes import DEFAULT_PORT, Node, Role
+from yukta.nodes import Node, Role
 from yukta.records import default_of, fields_by_key, write_record
 from yukta.values import Json
 
@@ -50,7 +50,7 @@ def usual_ports(node_type: type[Node]) -> tuple[str, ...]:
     try:
         return tuple(node_type().traits().ports)
     except Exception:  # it needs a config before it can say
-        return (DEFAULT_PORT,)
+        return node_type.usual_ports
 
 
 def describe_type(node_type: type[Node]) -> NodeType:

@@ -46,6 +46,7 @@ from yukta.runtime.asyncio_host import AsyncioHost
 from yukta.runtime.clock import Clock
 from yukta.runtime.plan import Plan
 from yukta.runtime.runtime import Runtime
+from yukta.runtime.session_data import Sweeper
 from yukta.session import Session
 from yukta.settings import SettingGroups, Settings
 from yukta.store_location import StoreSettings
@@ -127,6 +128,7 @@ async def _take_over(runtime: Runtime) -> Recovery:
     recovery.resume_ready()
     runtime.schedules.look()
     start_retention(runtime)
+    await Sweeper.of(runtime)
     return recovery
 
 

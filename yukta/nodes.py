@@ -85,6 +85,8 @@ class Node:
     aliases: ClassVar[Sequence[str]] = ()
     opt_in: ClassVar[bool] = False
     """Whether the type is off until `yukta.plugins.enabled` names it."""
+    usual_ports: ClassVar[tuple[str, ...]] = (DEFAULT_PORT,)
+    """What the catalogue lists, if the type needs a config before `traits` can say."""
 
     def prepare(self, site: "Site") -> "Node | None":
         """Check the config against its surroundings, once. A node returned runs in its place."""

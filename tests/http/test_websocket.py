@@ -131,7 +131,7 @@ BAD_INPUT = [
     (subscription(sub_id="a", aggregate_ids=["flow"]), "aggregate_ids"),
     (subscription(sub_id="a", event_types="flow_started"), "event_types"),
     (subscription(sub_id="a", include_state="yes"), "include_state"),
-    (subscription(sub_id="a", aggregate_ids=[[]] * 10_001), "at most 10000"),
+    (subscription(sub_id="a", aggregate_ids=[[]] * 10_001), "At most 10000"),
 ]
 
 
@@ -160,13 +160,14 @@ async def test_a_message_over_64_kib_closes_the_socket(api, filler):
         assert await socket.rest() == ([], 1009)
 
 
-async def test_a_reader_that_stops_is_disconnected_and_never_skipped(engine, api):
+async def test_a_reader_that_stops_is_disconnected_and_never_skipped(engine, api, monkeypatch):
+    monkeypatch.setattr("yukta_http.websocket.connection._QUEUE_BYTES", 8 << 20)
     flow = yukta.Workflow("flow")
     flow.input.then(lambda count: (yield from ["x" * 100_000] * count)).then(len).output()
     async with connect(api) as slow, connect(api) as other:
         await slow.subscribe()
         await other.subscribe(event_types=["flow_completed"])
-        await finished(engine, flow, 600)
+        await finished(engine, flow, 100)
         assert (await other.next())["type"] == "flow_completed"
         frames, code = await slow.rest()
     assert code == 1013

@@ -141,11 +141,11 @@ async def test_what_is_refused_is_never_sent(engine, server):
         (call(server, allowedTools=["add"], requireApproval=["*"]), {}, "not in allowedTools"),
         (call(server, "fail", allowedTools=["fail"]), {}, "not in yukta.mcp-client.allowed-tools"),
         (call(server), {"a": "é" * 46 + "x"}, "101 bytes, over the limit of 100"),
-        (call(server), {"a": [{"b": "rm\t-rf"}]}, "pattern 1"),
-        (call(server), {"rm\n-rf": 1}, "pattern 1"),
-        (call(server), {"a": '{"b": "\\u0072m -rf", "b": 1}'}, "pattern 1"),
-        (call(server), {"a": 'C:\\"é'}, "pattern 2"),
-        (call(server), {"force": True}, "pattern 3"),
+        (call(server), {"a": [{"b": "rm\t-rf"}]}, "patterns[0]"),
+        (call(server), {"rm\n-rf": 1}, "patterns[0]"),
+        (call(server), {"a": '{"b": "\\u0072m -rf", "b": 1}'}, "patterns[0]"),
+        (call(server), {"a": 'C:\\"é'}, "patterns[1]"),
+        (call(server), {"force": True}, "patterns[2]"),
     ]:
         assert words in await failure(engine, subject, payload)
     chosen = node("call", "MCP_TOOL_CALL", url="${payload.url}", tool="echo")

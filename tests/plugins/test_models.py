@@ -258,7 +258,7 @@ async def test_a_denied_reply_goes_nowhere(engine, server, llm, reply):
 @pytest.mark.parametrize(
     ("key", "value", "words"),
     [
-        ("deny-input-patterns", "(?<=a)b", "not an RE2 pattern"),
+        ("deny-input-patterns", "(?<=a)b", "no RE2 pattern"),
         ("rate-limit.opnai", 1, "must be one of"),
         ("rate-limit.openai", -1, ">= 0"),
     ],

@@ -85,9 +85,6 @@ class MemoryStore:
             for key, data in documents.items()
         )
 
-    async def count_documents(self, kind: str, session_id: str) -> int:
-        return len(self._documents.get((kind, session_id), ()))
-
     def append_audit(self, execution_id: str, entry: bytes) -> None:
         self._audit.append((execution_id, entry))
 

@@ -52,8 +52,6 @@ class Store(Protocol):
     async def list_documents(self, kind: str) -> Sequence[tuple[str, str, bytes]]:
         """The session id, key and data of each, sorted."""
 
-    async def count_documents(self, kind: str, session_id: str) -> int: ...
-
     def append_audit(self, execution_id: str, entry: bytes) -> None:
         """An entry goes when its run is pruned."""
 

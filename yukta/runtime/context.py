@@ -242,10 +242,14 @@ class Context:
 
         return map_text(value, reveal_text, self.reveal)
 
-    async def session_data(self) -> SessionData:
-        """The session's lasting values, locked until this attempt ends. Writes commit with it."""
+    async def session_data(self, *, lock: str | None = None) -> SessionData:
+        """The session's lasting values, locked until this attempt ends. Writes commit with it.
+
+        A slow attempt whose values nobody else touches names a *lock* of their own, and then
+        holds up only the attempts that name it too.
+        """
         if self._data is None:
-            self._data = await self._at_home(SessionData.lock, self._place.run)
+            self._data = await self._at_home(SessionData.lock, self._place.run, lock)
         return self._data
 
     async def child_results(self, execution_id: str) -> list[Json]:

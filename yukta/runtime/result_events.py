@@ -125,7 +125,7 @@ class ResultEvents(Reader[ResultEvent]):
 
 
 async def last_results(runtime: "Runtime", file: RunFile) -> dict[str, Json]:
-    """Read backwards, so that it costs little more than the last results themselves."""
+    """As of the call. Read backwards, so that it costs little more than those results."""
     record, found = file.record, dict[int, Json]()
     nodes, end, span = record.outline.nodes, record.result_count, 1
     reached = sum(nodes[index].role is Role.TERMINAL for index in record.received)
@@ -134,7 +134,7 @@ async def last_results(runtime: "Runtime", file: RunFile) -> dict[str, Json]:
         cursor.position = begin = max(end - span, 0)
         while cursor.position < end:
             page: Sequence[Chunk] = await cursor.page()
-            latest |= {chunk.node: chunk for chunk in page if chunk.node not in found}
-        found |= {index: decode(chunk.data)[-1] for index, chunk in latest.items()}
+            latest |= {c.node: c for c in page if c.node not in found and c.position < end}
+        found |= {node: decode(c.data)[: end - c.position][-1] for node, c in latest.items()}
         end, span = begin, span * 8
     return {nodes[index].id: found[index] for index in sorted(found)}

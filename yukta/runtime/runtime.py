@@ -2,6 +2,7 @@
 
 import functools
 import os
+import weakref
 from collections.abc import Awaitable, Callable, Collection
 from typing import TYPE_CHECKING, Any
 
@@ -74,7 +75,7 @@ class Runtime:
         self.schedules = Schedules(self)
         self.live: dict[str, Run] = {}
         self.wait_timers: dict[Delivery, Timer] = {}
-        self.data_locks: dict[str, trio.Semaphore] = {}
+        self.data_locks = weakref.WeakValueDictionary[tuple[str, str | None], trio.Semaphore]()
         self.claimed: dict[object, trio.Event] = {}  # start keys that are under way
         usual_cap = _RECORDED_ON_DISK if store.durable else _RECORDED_IN_MEMORY
         self.recorded_bytes_cap = (

@@ -31,8 +31,8 @@ def _split(stored: bytes) -> tuple[float, bytes]:
     return float(deadline[1:]), data
 
 
-async def _lock(runtime: "Runtime", session_id: str) -> trio.Semaphore:
-    lock = runtime.data_locks.setdefault(session_id, trio.Semaphore(1))
+async def _lock(runtime: "Runtime", session_id: str, name: str | None = None) -> trio.Semaphore:
+    lock = runtime.data_locks.setdefault((session_id, name), trio.Semaphore(1))
     await lock.acquire()
     try:
         await runtime.committed()  # so that it reads what the last holder wrote
@@ -45,15 +45,16 @@ async def _lock(runtime: "Runtime", session_id: str) -> trio.Semaphore:
 class SessionData:
     """One attempt's exclusive view. A failed attempt's writes are discarded."""
 
-    def __init__(self, run: "Run", lock: trio.Semaphore, sweeper: "Sweeper") -> None:
+    def __init__(self, run: "Run", lock: trio.Semaphore, sweeper: "Sweeper | None") -> None:
         self._run, self._lock, self._sweeper = run, lock, sweeper
         self._session_id = run.record.outline.session_id
         self._writes: dict[tuple[str, str], tuple[Json, float | None]] = {}
 
     @classmethod
-    async def lock(cls, run: "Run") -> "SessionData":
-        sweeper = await Sweeper.of(run.runtime)
-        return cls(run, await _lock(run.runtime, run.record.outline.session_id), sweeper)
+    async def lock(cls, run: "Run", name: str | None) -> "SessionData":
+        # The sweeper holds only the session's lock, so no value under another may expire.
+        sweeper = await Sweeper.of(run.runtime) if name is None else None
+        return cls(run, await _lock(run.runtime, run.record.outline.session_id, name), sweeper)
 
     async def get(self, namespace: str, key: str) -> Json:
         """The value, or None. It is shared: never change it."""
@@ -66,6 +67,8 @@ class SessionData:
 
     def put(self, namespace: str, key: str, value: Json, *, ttl: float | None = None) -> None:
         """Set a value. None deletes it. After *ttl* seconds it is gone, and leaves the store."""
+        if ttl is not None and self._sweeper is None:
+            raise ValueError("a value under a named lock cannot have a ttl")
         runtime = self._run.runtime
         deadline = None if ttl is None else runtime.clock.now() + ttl
         self._writes[namespace, key] = runtime.codec.seal(value, "value"), deadline
@@ -81,7 +84,7 @@ class SessionData:
         if value is None:
             write(_VALUE, *at, None)
             write(_DEADLINE, *at, None)
-        elif deadline is None:
+        elif deadline is None or self._sweeper is None:
             write(_VALUE, *at, encode(value))
         else:
             write(_VALUE, *at, b"@%r %b" % (deadline, encode(value)))

@@ -120,8 +120,6 @@ async def _documents(store: Store) -> None:
         [("a", "k\0", b"2"), ("b", "k", b"3")],
         "list_documents gives those of one kind, sorted, as the last write_document left each",
     )
-    count = await store.count_documents("value", "b")
-    _expect(count, 1, "count_documents counts one kind in one session")
     _expect(await store.read_document("value", "a", "k"), None, "a key must match exactly")
     store.delete_documents("b")
     store.write_document("value", "b", "new", b"6")
@@ -325,7 +323,7 @@ async def _writes_during_a_commit(store: Store) -> None:
             await trio.lowlevel.checkpoint()
     await store.commit()
     rule = "commit takes its queue before any await, so that later writes wait for the next"
-    _expect(await store.count_documents("value", "s"), written, rule)
+    _expect(len(await store.list_documents("value")), written, rule)
 
 
 @_check

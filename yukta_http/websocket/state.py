@@ -48,6 +48,7 @@ async def flow_facts(engine: Engine, run: Execution) -> State:
 
 
 async def flow_state(engine: Engine, run: Execution, now: Progress, is_over: bool) -> State:
+    latest = await run.last_results()  # before any other wait, so that they are those of *now*
     times = (time for node in now.nodes.values() for time in (node.start_time, node.end_time))
     last_updated = max(filter(None, (now.start_time, now.end_time, *times)))
     return {
@@ -57,7 +58,7 @@ async def flow_state(engine: Engine, run: Execution, now: Progress, is_over: boo
         **await flow_facts(engine, run),
         "attributes": {
             id: [{"value": value, "step": id, "set_at": now.nodes[id].end_time or last_updated}]
-            for id, value in (await run.last_results()).items()
+            for id, value in latest.items()
         },
         "executions": {id: _step_state(node) for id, node in now.nodes.items()},
         "error": now.error,

@@ -29,8 +29,7 @@ from yukta_plugins.agent.transcript import Transcript
 from yukta_plugins.mcp_tools import McpServer
 from yukta_plugins.models import ModelConfig
 from yukta_plugins.models.conversation import Turn, as_text
-from yukta_plugins.models.node import _check_list as check_list
-from yukta_plugins.models.node import _listed as listed
+from yukta_plugins.models.node import check_list, listed
 from yukta_plugins.outbound import required_text
 
 _TIMEOUT: Any = attrs.validators.optional(gt(0))

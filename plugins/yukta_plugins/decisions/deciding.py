@@ -102,7 +102,7 @@ class Deciding(ModelAccess):
 
     @property
     def ports(self) -> tuple[str, ...]:
-        return ("default",)
+        return self.usual_ports
 
     def traits(self) -> Traits:
         return Traits(ports=self.ports, concurrency=self.concurrency, idle_timeout=None)

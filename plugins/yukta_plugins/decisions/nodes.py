@@ -65,14 +65,11 @@ class Gate(Deciding):
     """
 
     type_name = "GATE"
+    usual_ports = ("pass", "reject")
 
     question: str = attrs.field(validator=not_blank)
     threshold: float = probability(0.5, "The least probability that passes")
     into: str = metadata_key("gate")
-
-    @property
-    def ports(self) -> tuple[str, ...]:
-        return ("pass", "reject")
 
     async def decide(self, state: str, ctx: Context) -> Verdict:
         answer = await self.answer(Question("yesno", self.question), state, ctx)

@@ -71,7 +71,7 @@ class Remembering(Deciding):
             return verdict
         name = required_text("windowKey", self.window_key, ctx) if self.window_key else ctx.node_id
         place = f"window:{self.type_name}:{ctx.workflow_id}", ctx.masked(name)
-        data = await ctx.session_data()
+        data = await ctx.session_data(lock=repr(place))
         verdict, window = await self._step(state, await data.get(*place), ctx)
         data.put(*place, window)
         return verdict
@@ -94,6 +94,7 @@ class Anomaly(Remembering):
     """
 
     type_name = "ANOMALY"
+    usual_ports = ("anomalous", "normal")
 
     question: str = attrs.field(
         default="Is the new item unusual, compared with the earlier items?", validator=not_blank
@@ -108,10 +109,6 @@ class Anomaly(Remembering):
         if self.window < self.min_history:
             text = f"is {self.min_history}, more than the window holds, so warm-up would never end"
             site.refuse("minHistory", text)
-
-    @property
-    def ports(self) -> tuple[str, ...]:
-        return ("anomalous", "normal")
 
     async def compare(self, state: str, window: Window, ctx: Context) -> tuple[Verdict, bool]:
         if len(window) < self.min_history:
@@ -131,14 +128,11 @@ class Dedupe(Remembering):
     """
 
     type_name = "DEDUPE"
+    usual_ports = ("unique", "duplicate")
 
     window: int = _window_size(10)
     min_probability: float = probability(0.6, "A match below it counts as unique")
     into: str = metadata_key("dedupe")
-
-    @property
-    def ports(self) -> tuple[str, ...]:
-        return ("unique", "duplicate")
 
     async def compare(self, state: str, window: Window, ctx: Context) -> tuple[Verdict, bool]:
         if window:

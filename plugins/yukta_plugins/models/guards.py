@@ -1,8 +1,7 @@
 """The `yukta.llm.*` settings: what may be said to a model, what it may say, and how often."""
 
 import functools
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Iterable
 
 import attrs
 from attrs.validators import ge
@@ -11,6 +10,7 @@ from yukta.plugin import BadInput, Json, setting
 from yukta_plugins.models.conversation import Prompt, as_text
 from yukta_plugins.models.pace import Pace
 from yukta_plugins.models.providers import provider_named
+from yukta_plugins.outbound.deny_patterns import are_patterns, first_match
 
 _DENY_INPUT, _DENY_OUTPUT = "yukta.llm.deny-input-patterns", "yukta.llm.deny-output-patterns"
 _MAX_INPUT, _RATE_LIMIT = "yukta.llm.max-input-chars", "yukta.llm.rate-limit."
@@ -20,39 +20,10 @@ class Denied(BadInput):
     """A setting forbids the prompt or the reply."""
 
 
-@functools.lru_cache(maxsize=1024)
-def _compiled(pattern: str) -> Any:
-    import re2
-
-    options = re2.Options()
-    options.log_errors = False
-    try:
-        return re2.compile(pattern.encode(), options)
-    except re2.error as error:
-        raise ValueError(f"is not an RE2 pattern: {error.args[0].decode()}") from None
-
-
-def _are_patterns(_: object, __: object, patterns: tuple[str, ...]) -> None:
-    for pattern in patterns:
-        _compiled(pattern)
-
-
-def _strings_in(value: Json) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for item in [*value, *value.values()] if isinstance(value, dict) else value:
-            yield from _strings_in(item)
-
-
 def _deny(what: str, values: Iterable[Json], patterns: tuple[str, ...], key: str) -> None:
-    for value in values if patterns else ():
-        # Each string also by itself, since JSON's escapes would hide a quote or a line break.
-        for text in {as_text(value), *_strings_in(value)}:
-            data = text.encode(errors="replace")
-            for index, pattern in enumerate(patterns):
-                if _compiled(pattern).search(data):
-                    raise Denied(f"{what} matches {key}[{index}]")
+    forms = (form for value in values for form in (value, as_text(value)))
+    if (index := first_match(patterns, forms)) is not None:
+        raise Denied(f"{what} matches {key}[{index}]")
 
 
 def _limits(given: dict[str, int]) -> dict[str, int]:
@@ -71,12 +42,12 @@ def _limits(given: dict[str, int]) -> dict[str, int]:
 class LlmSettings:
     deny_input: tuple[str, ...] = attrs.field(
         default=(),
-        validator=_are_patterns,
+        validator=are_patterns,
         metadata=setting(_DENY_INPUT, "RE2 patterns that no part of a prompt may contain"),
     )
     deny_output: tuple[str, ...] = attrs.field(
         default=(),
-        validator=_are_patterns,
+        validator=are_patterns,
         metadata=setting(_DENY_OUTPUT, "RE2 patterns that no reply or tool argument may contain"),
     )
     max_input_chars: int = attrs.field(

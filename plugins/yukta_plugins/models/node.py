@@ -26,7 +26,7 @@ def _expression(text: str) -> Expression:
     return Expression(text)
 
 
-def _listed(name: str, source: Interpolated | None, ctx: Context) -> list[Json]:
+def listed(name: str, source: Interpolated | None, ctx: Context) -> list[Json]:
     if source is None:
         return []
     if source.is_constant and isinstance(source.value, str):
@@ -38,7 +38,7 @@ def _listed(name: str, source: Interpolated | None, ctx: Context) -> list[Json]:
     return value or []
 
 
-def _check_list(shape: type, value: Json) -> object:
+def check_list(shape: type, value: Json) -> object:
     return _expression(value) if isinstance(value, str) else read_list("they", value, shape)
 
 
@@ -97,13 +97,13 @@ class LlmCall(Calling, ModelConfig):
             site.refuse("prompt", "is required unless there are messages")
         for name, source, shape in (("messages", self.messages, Turn), ("tools", self.tools, Tool)):
             if source:
-                site.check(name, source, functools.partial(_check_list, shape))
+                site.check(name, source, functools.partial(check_list, shape))
 
     def traits(self) -> Traits:
         return Traits(ports=self.ports, concurrency=self.concurrency, idle_timeout=None)
 
     async def process(self, message: Message, ctx: Context) -> Any:
-        turns, tools = _listed("messages", self.messages, ctx), _listed("tools", self.tools, ctx)
+        turns, tools = listed("messages", self.messages, ctx), listed("tools", self.tools, ctx)
         if self.prompt and self.prompt.value != "":
             turns = [*turns, {"role": "user", "content": required_text("prompt", self.prompt, ctx)}]
         metadata = {key: value for key, value in message.metadata.items() if key != "llmError"}

@@ -197,11 +197,6 @@ class SqlStore:
         columns = documents.c.session_id, documents.c["key"], documents.c.data
         return sorted(map(tuple, await self.select(sa.select(*columns).filter_by(kind=kind))))
 
-    async def count_documents(self, kind: str, session_id: str) -> int:
-        counting = sa.select(sa.func.count()).select_from(documents)
-        [(count,)] = await self.select(counting.filter_by(kind=kind, session_id=session_id))
-        return int(count)
-
     def append_audit(self, execution_id: str, entry: bytes) -> None:
         self.queue.documents.append((writes.ADD_AUDIT, [(execution_id, stamped(entry))]))
 
