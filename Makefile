@@ -14,7 +14,7 @@ demo: $(VENV)/.installed
 	$(BIN)/yukta run examples/invoices.py
 
 test: $(VENV)/.installed-dev
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest --numprocesses=auto --maxprocesses=4 $(ARGS)
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

@@ -6,6 +6,7 @@ import re
 from pathlib import Path
 
 import pytest
+import trio
 
 import yukta
 from tests.helpers import node, start
@@ -273,6 +274,24 @@ async def test_a_sessions_window_outlives_the_engine(database, server, decision,
         async with yukta.open_engine(database) as engine:
             ports += [(await outcome(engine, each, {"shop": shop}))[0] for each, shop in runs]
     assert ports == ["unique"] * 4 + ["duplicate"]
+
+
+async def test_a_slow_decision_holds_up_only_its_own_window(engine, server, decision):
+    server.replies = [hangs]
+    slow = decision("ANOMALY", persist="session")
+    run = await start(engine, around(slow, "anomalous normal"), "a")
+    while not server.seen:
+        await trio.sleep(0.005)
+    counter = node("count", "KV_STORE", op="get", key="k")
+    with trio.fail_after(10):
+        assert await messages(engine, counter, "a", "default")
+    await run.stop("CANCEL")
+
+
+def test_the_catalogue_lists_the_ports_of_each_decision():
+    with yukta.blocking.open_engine(":memory:") as engine:
+        listed = {each.type: " ".join(each.ports) for each in engine.catalogue()}
+    assert {type: listed[type] for type in PORTS} == PORTS
 
 
 BAD_CONFIGS = [
