@@ -7,7 +7,6 @@ A block that defines tests is run by pytest.
 import re
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -52,20 +51,9 @@ def run_sample(code, folder):
     return run_python(*runner, "example.py", folder=folder)
 
 
-@pytest.fixture(scope="module")
-def outcomes(request, tmp_path_factory):
-    """The chosen samples run side by side, as most of their time is an interpreter's start."""
-    chosen = [each for each in request.session.items if "outcomes" in each.fixturenames]
-    with ThreadPoolExecutor(2) as pool:
-        codes = [each.callspec.params["code"] for each in chosen]
-        yield {
-            code: pool.submit(run_sample, code, tmp_path_factory.mktemp("doc")) for code in codes
-        }
-
-
 @pytest.mark.parametrize(("code", "output"), list(scripts()))
-def test_example_runs(code, output, outcomes):
-    printed = outcomes[code].result()
+def test_example_runs(code, output, tmp_path):
+    printed = run_sample(code, tmp_path)
     if output is not None:
         assert printed == output
 

@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import signal
+from importlib.metadata import entry_points
 
 import trio
 
@@ -13,7 +14,8 @@ ITEMS = 800
 
 # Real processes, but with the imports already done.
 processes = multiprocessing.get_context("forkserver")
-processes.set_forkserver_preload([__name__, "yukta_plugins.sql_store.store"])
+plugins = [each.module for each in entry_points(group="yukta")]
+processes.set_forkserver_preload([__name__, "yukta_plugins.sql_store.store", *plugins])
 
 
 def run_program(program, *arguments):

@@ -100,7 +100,7 @@ async def test_a_run_is_held_until_its_code_is_back(database, caplog):
 async def test_a_missing_node_type_holds_a_run_and_a_held_run_can_be_stopped(
     database, autojump_clock
 ):
-    late = yukta.node(type="LATE")(pure(lambda value: value))
+    late = yukta.node(type="LATE", pure=True)(lambda value: value)
     async with opened(database) as engine:
         engine.register(late)
         flow = chain(node("wait", "DELAY", delayMs=1000), node("late", "LATE"))

@@ -11,6 +11,7 @@ from typing import Any
 
 import attrs
 import trio
+import trio.testing
 
 from yukta.definition.builder import Workflow
 from yukta.definition.files import read_json
@@ -196,6 +197,7 @@ async def open_trio_harness(
         async with trio.open_nursery() as nursery:
             location = os.fspath(store or Path(folder) / "test.db")
             options = {"settings": quick, "plugins": list(plugins), "runtime": runtime}
+            await trio.testing.wait_all_tasks_blocked()  # so that the usual I/O can be counted
             harness = TrioHarness(nursery, location, options)
             await harness._open()
             yield harness
