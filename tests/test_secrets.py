@@ -1,5 +1,8 @@
+import html
+import json
 import logging
 import traceback
+from urllib.parse import quote, quote_plus
 
 import pytest
 
@@ -39,6 +42,31 @@ async def test_a_secret_shows_only_as_its_name(engine, caplog):
     shown = traceback.format_exception(failed.value), await run.logs(), await run.progress()
     assert "using decrypted:db.pass" in caplog.text
     assert "hunter2" not in f"{shown} {caplog.text}"
+
+
+SPELLINGS = [
+    json.dumps,
+    ascii,
+    quote,
+    quote_plus,
+    html.escape,
+    lambda text: repr(text.encode()),
+    lambda text: quote(quote(text, safe="")),
+    lambda text: json.dumps(json.dumps(text)),
+    lambda text: json.dumps(text).replace("/", "\\/").replace("+", "\\u002B"),
+    lambda text: text.replace("/", "&#x2F;").replace("+", "&#43;").replace("é", "&eacute;"),
+    lambda text: text.replace("+", "%2b"),
+]
+
+
+@pytest.mark.parametrize("value", ["ab/cd+ef=", "/ab \"é'<😀&%\t\\\\cd", "a" + "\\" * 60 + "b"])
+async def test_a_secret_is_masked_however_its_characters_are_escaped(engine, monkeypatch, value):
+    monkeypatch.setenv("YUKTA_SECRET_KEY", value)
+    flow = using(lambda texts, ctx: ctx.secret("key") and texts)
+    near_miss = json.dumps(value[:-1] + "!")
+    [masked] = await results(engine, flow, [near_miss, *(spell(value) for spell in SPELLINGS)])
+    assert masked[0] == near_miss
+    assert {text.removeprefix("b").strip("\\\"'") for text in masked[1:]} == {"decrypted:key"}
 
 
 async def test_each_line_of_a_secret_is_masked(engine, monkeypatch):

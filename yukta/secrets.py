@@ -1,15 +1,36 @@
 """Finding secrets, and keeping their values out of everything that is stored or shown."""
 
-import json
+import functools
 import os
 import re
 from collections.abc import Callable, Collection
-from urllib.parse import quote
 
 from yukta.errors import BadInput
+from yukta.spellings import fixed_part, in_any_spelling
 from yukta.values import Json
 
 PREFIX = "decrypted:"
+
+
+class _Search:
+    def __init__(self, labels: dict[str, str]) -> None:
+        self.labels = labels
+        self._longest_first = sorted(labels, key=len, reverse=True)
+        # Nearly every text is cleared by this, which is far quicker to build and to run.
+        self.suspect = re.compile("|".join(sorted(set(map(fixed_part, labels))))).search
+
+    @functools.cached_property
+    def _pattern(self) -> re.Pattern[str]:
+        # A group at the end tells which one matched. One at the start would slow the search.
+        return re.compile("|".join(f"{in_any_spelling(text)}()" for text in self._longest_first))
+
+    def replace(self, text: str) -> str:
+        return self._pattern.sub(self._label, text)
+
+    def _label(self, match: re.Match[str]) -> str:
+        assert match.lastindex is not None
+        found = self._longest_first[match.lastindex - 1]
+        return match[0] if self.labels[found] == found else self.labels[found]
 
 
 class Mask:
@@ -18,35 +39,32 @@ class Mask:
     def __init__(self, on_replace: Callable[[], None]) -> None:
         self.names: set[str] = set()
         self._on_replace = on_replace
-        # One tuple, replaced whole, because threads add secrets while the loop masks.
-        self._search: tuple[re.Pattern[str], dict[str, str]] | None = None
+        # Replaced whole, because threads add secrets while the loop masks.
+        self._search: _Search | None = None
 
     def add(self, name: str, value: str) -> None:
         self.names.add(name)
-        known = self._search[1] if self._search else {}
+        known = self._search.labels if self._search else {}
         if not value or value in known:
             return
         # Programs print line by line. A line such as `}` gives nothing away, and is everywhere.
         lines = [line.strip() for line in value.splitlines() if re.search(r"\w\W*\w", line)]
-        spellings = (value, quote(value, safe=""), json.dumps(value)[1:-1], repr(value)[1:-1])
         label = PREFIX + name
         # The label maps to itself, so that masking twice changes nothing.
-        labels = known | dict.fromkeys((*spellings, value.strip() or value, *lines, label), label)
-        longest_first = sorted(labels, key=len, reverse=True)
-        self._search = re.compile("|".join(map(re.escape, longest_first))), labels
+        texts = (value, value.strip() or value, *lines, label)
+        self._search = _Search(known | dict.fromkeys(texts, label))
 
     def text(self, text: str) -> str:
-        if self._search is None:
+        if (search := self._search) is None or not search.suspect(text):
             return text
-        pattern, labels = self._search
-        masked = pattern.sub(lambda match: labels[match[0]], text)
+        masked = search.replace(text)
         if masked != text:
             self._on_replace()
         return masked
 
     def value(self, value: Json) -> Json:
         if self._search and type(value) is int:  # a numeric secret that was parsed as JSON
-            return self._search[1].get(str(value), value)
+            return self._search.labels.get(str(value), value)
         return map_text(value, self.text, self.value)
 
 
