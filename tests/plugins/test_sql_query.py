@@ -68,6 +68,7 @@ def server(request):
 @pytest.fixture(params=["sqlite", "postgres"])
 def url(request, tmp_path):
     if request.param == "sqlite":
+        (tmp_path / "shop.db").touch()
         return f"jdbc:sqlite:{tmp_path}/shop.db"
     return request.getfixturevalue("postgres").url
 
@@ -84,6 +85,7 @@ def pg(engine, server):
 
 @pytest.fixture
 def lite(engine, tmp_path):
+    (tmp_path / "shop.db").touch()
     return Client(engine, f"sqlite:///{tmp_path}/shop.db")
 
 
@@ -104,6 +106,38 @@ async def test_values_are_bound_and_changes_committed(sql):
     absent = query(sql.url, "SELECT ? IS NULL AS a", params=["absent"])
     assert await results(sql.engine, chain(absent), {}) == [{"rows": [{"a": True}], "count": 1}]
     assert "not an object" in await failure(sql.engine, absent, "text")
+
+
+async def test_a_path_in_params_is_an_error_and_not_null(lite):
+    payload = {"n": 1, "order": {"n": 2}, "items": [3], "a.b": 4}
+    for key in ("payload.n", "order.n", "items[0]", "$.n", ":n"):
+        subject = query(lite.url, "SELECT ?", params=[key])
+        assert "top-level keys" in await failure(lite.engine, subject, payload)
+    subject = query(lite.url, "SELECT ?", params=["${payload.n}"])
+    await assert_refused(lite.engine, subject, {"params": "not placeholders"})
+    subject = query(lite.url, "SELECT ? AS a, ? AS b", params=["a.b", "c.d"])
+    [result] = await results(lite.engine, chain(subject), payload)
+    assert result["rows"] == [{"a": 4, "b": None}]
+
+
+async def test_a_list_in_an_in_is_an_error_that_names_a_form_that_works(sql):
+    assert "not a list" in await sql.error("SELECT ? WHERE '1' IN ('0', ?)", "a", [1])
+    form = "IN (SELECT value FROM json_each(?))" if "sqlite" in sql.url else "= ANY(?)"
+    assert await sql.value(f"SELECT 1 WHERE 2 {form} AND 3 IN (?)", [1, 2], 3) == 1
+
+
+async def test_binary_data_goes_in_as_it_comes_out(pg):
+    [row] = (await pg("SELECT ?::bytea AS a, ?::bytea[] AS b", "AP8=", ["AP8=", None]))["rows"]
+    assert row == {"a": "AP8=", "b": ["AP8=", None]}
+    assert "must be base64" in await pg.error("SELECT ?::bytea", "plain text")
+
+
+async def test_a_query_does_not_create_a_mistyped_file(engine, tmp_path):
+    typo = Client(engine, f"sqlite:///{tmp_path}/shpo.db")
+    assert "no SQLite file" in await typo.error("SELECT * FROM t")
+    assert not (tmp_path / "shpo.db").exists()
+    await typo("CREATE TABLE t (id int)")
+    assert (await typo("SELECT * FROM t"))["count"] == 0
 
 
 async def test_a_marker_in_a_string_comment_or_name_is_none(sql):
@@ -215,7 +249,7 @@ async def test_nothing_is_left_on_a_sqlite_connection(lite, tmp_path):
     await lite("INSERT INTO t VALUES (1)")
     assert await lite.value("SELECT last_insert_rowid()") == 0
     (tmp_path / "shop.db").unlink()
-    assert "no such table" in await lite.error("SELECT * FROM t")
+    assert "no SQLite file" in await lite.error("SELECT * FROM t")
 
 
 @pytest.mark.parametrize("settings", [ENABLED | {"yukta.sql.max-connections": 2}])

@@ -32,6 +32,7 @@ from yukta_plugins.sql_query._statement import Dialect, Statement
 
 _SCHEME = re.compile(r"\s*(?:jdbc:)?(?:(?P<sqlite>sqlite)|postgres(?:ql)?(?:\+\w+)?):", re.I)
 _SCHEMES = "the URL must begin jdbc:postgresql:, postgresql:, jdbc:sqlite: or sqlite:"
+_MESSAGE_PARTS = ("payload", "metadata", "message", "root")
 _LONGEST_TIMEOUT = 2**31 // 1000  # of PostgreSQL's statement_timeout
 
 
@@ -58,7 +59,8 @@ class SqlQuery(Processor):
     no change. No setting, lock or temporary table outlasts its message.
 
     The [egress rules](calling-out.md#egress) apply to a server. A SQLite file must lie in
-    `yukta.files.allowed-root` if that is set, and no message can choose it. The type is off until
+    `yukta.files.allowed-root` if that is set, and no message can choose it. Unless the URL says
+    `?mode=rwc`, a query or a change of rows does not create it. The type is off until
     `yukta.plugins.enabled` names it.
     """
 
@@ -90,8 +92,9 @@ class SqlQuery(Processor):
     params: list[str] = attrs.field(
         factory=list,
         metadata=doc(
-            "The payload's keys, one for each marker. An absent key binds NULL. An object binds"
-            " JSON, and so does a list unless the statement wants an array, as in `= ANY(?)`"
+            "Top-level keys of the payload, one for each marker; a path such as `order.id` is an"
+            " error. An absent key binds NULL. An object binds JSON, and so does a list unless the"
+            " statement wants an array, as in `= ANY(?)`. A `bytea` takes base64"
         ),
     )
     max_rows: int = attrs.field(
@@ -129,6 +132,9 @@ class SqlQuery(Processor):
         site.check("url", self.url, lambda _: query.check_url(written))
         if "${" in self.sql:
             site.warn("sql", "takes no placeholders; write ? and name the payload's key in params")
+        for key in self.params:
+            if "${" in key or "{{" in key:
+                site.refuse("params", f"takes the payload's keys, not placeholders like {key!r}")
         problems = []
         # A URL that is a secret tells its kind only later.
         for each in (dialect,) if dialect else ("postgresql", "sqlite"):
@@ -154,6 +160,15 @@ def _dialect_of(url: str) -> Dialect | None:
     if not (scheme := _SCHEME.match(url)):
         return None
     return "sqlite" if scheme["sqlite"] else "postgresql"
+
+
+def _is_path(key: str, payload: dict[str, Json]) -> bool:
+    """Whether an absent key points to data that is there, which NULL would then overwrite."""
+    if not (first := re.search(r"[\w-]+", key)) or re.fullmatch(r"[\w -]+", key):
+        return False
+    if first[0] in _MESSAGE_PARTS or isinstance(payload.get(first[0]), dict | list):
+        return True
+    return first.start() > 0 and first[0] in payload  # as in `$.id` or `:id`
 
 
 @attrs.frozen
@@ -207,8 +222,12 @@ class _Query(Processor):
             if not database.is_trusted:
                 has_our_password = database.has_password and not self._message_has_password
                 database = await database.pinned(ctx.used_secret or has_our_password)
+        statement = self.statements.get(dialect) or config.statement(dialect)
+        statement.check_values(values)
+        if isinstance(database, SqliteFile):
+            database = attrs.evolve(database, needs_data=statement.is_on_data)
         call = Call(
-            statement=self.statements.get(dialect) or config.statement(dialect),
+            statement=statement,
             values=values,
             seconds=config.timeout_seconds,
             max_rows=config.max_rows,
@@ -226,6 +245,12 @@ class _Query(Processor):
     def _values(self, payload: Json, ctx: Context) -> list[Json]:
         if self.config.params and not isinstance(payload, dict):
             raise BadInput("params names keys of the payload, which is not an object")
+        for key in self.config.params:
+            if key not in payload and _is_path(key, payload):
+                raise BadInput(
+                    f"params takes top-level keys of the payload, and {key!r} is none; name the"
+                    " key alone, or bring the value to the top with a MAPPER"
+                )
         return [ctx.reveal(payload.get(key)) for key in self.config.params]
 
     def _login(self, ctx: Context) -> dict[str, str]:

@@ -127,8 +127,7 @@ class PostgresConnection:
         # The server stops a query at the limit. A change runs to its end, and so is read to it.
         if call.truncates and statement.is_on_data and not statement.changes_rows:
             sql = b"SELECT * FROM (%b) AS result LIMIT %d" % (sql, call.max_rows + 1)
-        as_array = self._takes_arrays(sql, types, call)
-        bound = list(map(values.dumped, call.values, as_array))
+        bound = list(map(values.dumped, call.values, self._wanted_types(sql, types, call)))
         self._libpq.send_query_params(sql, bound, types)
         self._libpq.set_single_row_mode()
         rows, updated = None, 0
@@ -147,15 +146,15 @@ class PostgresConnection:
                     rows.add(None if cell is None else read(cell) for read, cell in pairs)
         return {"updated": updated} if rows is None else rows.payload()
 
-    def _takes_arrays(self, sql: bytes, types: list[int], call: Call) -> list[bool]:
-        """A list is an array where the statement wants one, and JSON elsewhere."""
-        if not any(isinstance(value, list) for value in call.values):
-            return [False] * len(types)
+    def _wanted_types(self, sql: bytes, types: list[int], call: Call) -> list[int]:
+        """Only the statement can tell an array from JSON, and base64 from text."""
+        if not any(isinstance(value, list | str) for value in call.values):
+            return types
         self._libpq.send_prepare(b"", sql, types)
         list(self._results(call.check))
         self._libpq.send_describe_prepared(b"")
         [description] = self._results(call.check)
-        return [values.is_array(description.param_type(at)) for at in range(len(types))]
+        return [description.param_type(at) for at in range(len(types))]
 
     def _command(self, sql: str, check: Check) -> None:
         self._libpq.send_query(sql.encode())

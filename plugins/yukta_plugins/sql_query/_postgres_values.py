@@ -17,6 +17,7 @@ from yukta.plugin import BadInput, Json, is_json
 from yukta_plugins.sql_query._call import finite
 
 UNTYPED, TEXT = 0, postgres.types["text"].oid
+_BYTEA = postgres.types["bytea"].oid
 SESSION = (
     "SET DateStyle = ISO; SET IntervalStyle = iso_8601; SET extra_float_digits = 3;"
     " SET bytea_output = hex; SET standard_conforming_strings = on"
@@ -37,13 +38,13 @@ def type_of(value: Json) -> int:
     return postgres.types[name].oid
 
 
-def is_array(type: int) -> bool:
-    return (info := postgres.types.get(type)) is not None and info.array_oid == type
-
-
-def dumped(value: Json, as_array: bool = False) -> bytes | None:
-    if as_array and isinstance(value, list):
-        return b"{%b}" % b",".join(map(_element, value))
+def dumped(value: Json, type: int) -> bytes | None:
+    """For a parameter of that *type*."""
+    info = postgres.types.get(type)
+    if isinstance(value, list) and info and info.array_oid == type:
+        return _array(value, info.oid)
+    if isinstance(value, str) and type == _BYTEA:
+        return _binary(value)
     if not isinstance(value, str):
         return None if value is None else msgspec.json.encode(value)
     if "\0" in value:  # libpq would cut the text there
@@ -51,10 +52,21 @@ def dumped(value: Json, as_array: bool = False) -> bytes | None:
     return value.encode()
 
 
-def _element(value: Json) -> bytes:
-    if (data := dumped(value, as_array=True)) is None:
+def _array(value: Json, item_type: int) -> bytes:
+    if isinstance(value, list):
+        return b"{%b}" % b",".join(_array(each, item_type) for each in value)
+    if (data := dumped(value, item_type)) is None:
         return b"NULL"
-    return data if isinstance(value, list) else b'"%b"' % re.sub(rb'(["\\])', rb"\\\1", data)
+    return b'"%b"' % re.sub(rb'(["\\])', rb"\\\1", data)
+
+
+def _binary(text: str) -> bytes:
+    try:
+        return b"\\x" + base64.b64decode(text, validate=True).hex().encode()
+    except ValueError:
+        raise BadInput(
+            "a bytea parameter must be base64; for text, write convert_to(?, 'UTF8')"
+        ) from None
 
 
 def _moment(text: str) -> str:

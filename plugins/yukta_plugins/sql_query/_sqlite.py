@@ -47,10 +47,12 @@ class SqliteConnection:
     def __init__(self, file: SqliteFile) -> None:
         self._file, path = file, file.locate()
         self._is_reusable = path is not None
-        _identity(path)  # opening a pipe would block
+        is_missing = _identity(path) is None  # it also refuses a pipe, where opening would block
+        if path and is_missing and file.needs_data and file.mode != "rwc":
+            raise StatementRefused(f"there is no SQLite file {file.path!r}")
         try:
             self._connection = sqlite3.connect(
-                f"{path.as_uri()}?mode={file.mode}" if path else ":memory:",
+                f"{path.as_uri()}?mode={file.mode or 'rwc'}" if path else ":memory:",
                 uri=True,
                 timeout=_LOCK_WAIT,
                 isolation_level=None,

@@ -24,8 +24,10 @@ _URL = re.compile(
 class SqliteFile:
     path: str | None
     """As written. None is a new, empty database in memory."""
-    mode: str
+    mode: str | None
     allowed_root: str | None
+    needs_data: bool = attrs.field(default=False, eq=False)
+    """Whether a new, empty file would be of no use to the statement at hand."""
 
     @classmethod
     def at(cls, pieces: Sequence[Piece], allowed_root: str | None) -> Self:
@@ -37,7 +39,7 @@ class SqliteFile:
                 " is ?mode=ro, rw or rwc"
             )
         path = unquote(url["path"]) if url["uri"] else url["path"]
-        mode = (url["mode"] or "rwc").lower()
+        mode = url["mode"] and url["mode"].lower()
         return cls(None if path in ("", ":memory:") else path, mode, allowed_root)
 
     def locate(self) -> Path | None:

@@ -1,13 +1,13 @@
 """Reading just enough of a statement to find its markers, its end and its kind."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import Literal, Self
 
 import attrs
 
-from yukta.plugin import BadInput
+from yukta.plugin import BadInput, Json
 
 Dialect = Literal["postgresql", "sqlite"]
 
@@ -40,6 +40,16 @@ class Statement:
     is_on_data: bool
     """A query or a change of rows. Others, such as `VACUUM`, may refuse a transaction."""
     changes_rows: bool
+    listed_markers: tuple[int, ...]
+    """The places of those that are items of an `IN (...)`."""
+
+    def check_values(self, values: Sequence[Json]) -> None:
+        """A list would be compared as one piece of JSON text, and so match nothing."""
+        if any(isinstance(values[place], list) for place in self.listed_markers):
+            raise BadInput(
+                "IN (?) takes one value, not a list; write = ANY(?) on PostgreSQL, or"
+                " IN (SELECT value FROM json_each(?)) on SQLite"
+            )
 
     @classmethod
     def read(cls, sql: str, dialect: Dialect) -> Self:
@@ -62,7 +72,21 @@ class Statement:
         _check_is_one(signs)
         is_on_data = signs[0] in _QUERIES | _CHANGES
         changes = signs[0] in _CHANGES or any(map(_begins_change, pairwise(signs)))
-        return cls("".join(parts[:end]), markers, is_on_data, is_on_data and changes)
+        text, listed = "".join(parts[:end]), tuple(_listed_markers(signs))
+        return cls(text, markers, is_on_data, is_on_data and changes, listed)
+
+
+def _listed_markers(signs: list[str]) -> Iterator[int]:
+    place, in_list = 0, [False]  # for each open bracket
+    for before, sign, after in zip(["", *signs], signs, [*signs[1:], ""], strict=False):
+        if sign == "(":
+            in_list.append(before == "IN" and after not in _QUERIES)
+        elif sign == ")" and in_list[1:]:
+            in_list.pop()
+        elif sign == "?":
+            if in_list[-1] and before in ("(", ",") and after in (")", ","):
+                yield place
+            place += 1
 
 
 def _tokens(sql: str, dialect: Dialect) -> Iterator[tuple[bool, str]]:
