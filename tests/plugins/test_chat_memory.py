@@ -44,9 +44,25 @@ async def test_load_gives_the_earlier_turns(engine):
 async def test_only_the_newest_turns_are_kept_and_loaded(engine):
     await talk(engine, "a")
     await talk(engine, "b", maxTurns=3)
-    assert await talk(engine, "c") == ["A", "b", "B"]
-    [loaded] = await results(engine, chain(load(maxTurns=1)), {"id": "c1", "ask": ""})
-    assert loaded["history"] == [{"role": "assistant", "content": "C"}]
+    assert await talk(engine, "c") == ["b", "B"]
+    [loaded] = await results(engine, chain(load(maxTurns=3)), {"id": "c1", "ask": ""})
+    assert loaded["history"] == [
+        {"role": "user", "content": "c"},
+        {"role": "assistant", "content": "C"},
+    ]
+
+
+async def test_append_keeps_as_many_turns_as_load_asks_for(engine):
+    flow = chain(load(maxTurns=24), memory("append"))
+    for _ in range(14):
+        [said] = await results(engine, flow, {"id": "c1", "ask": "a", "content": "A"})
+    assert len(said["history"]) == 24
+
+
+async def test_a_blank_turn_is_not_remembered(engine):
+    for ask in ("a", "", " \n", "b"):
+        await talk(engine, ask)
+    assert await talk(engine, "c") == ["a", "A", "b", "B"]
 
 
 async def test_a_conversation_belongs_to_a_workflow_of_a_session_until_deleted(engine):

@@ -7,11 +7,11 @@ import attrs
 from attrs.validators import ge, gt
 
 from yukta.expressions import Interpolated
-from yukta.plugin import BadInput, Context, Message, Processor, Site, doc, setting
+from yukta.plugin import BadInput, Context, Json, Message, Processor, Site, doc, setting
 
-_ID, _USER_TURN = "sessionId", "sessionUserTurn"
+_ID, _USER_TURN, _MAX_TURNS = "sessionId", "sessionUserTurn", "sessionMaxTurns"
 _LOADED_ID, _REPLY = Interpolated("${metadata.sessionId}"), Interpolated("${payload.content}")
-_LONGEST_ID = 512
+_LONGEST_ID, _USUAL_TURNS = 512, 20
 
 
 @attrs.frozen(kw_only=True)
@@ -34,7 +34,8 @@ class SessionMemory(Processor):
     `load` adds `history`, a list of `{"role", "content"}` without the present turn, to the payload,
     which becomes `{"input": ...}` if it is not an object. It sets the metadata `sessionId` and
     `sessionUserTurn`. `append` stores that turn and the reply, so a question that got no reply is
-    not remembered. A write commits with the node's outcome, so a crash never stores a turn twice.
+    not remembered. Nor is a blank turn, which models refuse. A write commits with the node's
+    outcome, so a crash never stores a turn twice.
     """
 
     type_name = "SESSION_MEMORY"
@@ -55,10 +56,14 @@ class SessionMemory(Processor):
     assistant: Interpolated = attrs.field(
         default=_REPLY, converter=Interpolated, metadata=doc("The reply, for `append`")
     )
-    max_turns: int = attrs.field(
-        default=20,
-        validator=gt(0),
-        metadata=doc("The newest turns to keep and to load. A question and its answer are two"),
+    max_turns: int | None = attrs.field(
+        default=None,
+        validator=attrs.validators.optional(gt(0)),
+        metadata=doc(
+            "The newest turns to keep and to load. A question and its answer are two, and are"
+            f" dropped together. Default: {_USUAL_TURNS}, or for `append` a larger number that"
+            " `load` has put in the metadata `sessionMaxTurns`"
+        ),
     )
     _ttl: float | None = attrs.field(init=False, default=None, repr=False, eq=False)
 
@@ -82,16 +87,20 @@ class SessionMemory(Processor):
             asked = message.metadata.get(_USER_TURN)
             said = [{"role": "user", "content": asked}] if isinstance(asked, str) else []
             said.append({"role": "assistant", "content": _text("assistant", self.assistant, ctx)})
-            data.put(*at, [*turns, *said][-self.max_turns :], ttl=self._ttl)
+            said = [turn for turn in said if turn["content"].strip()]
+            loaded = message.metadata.get(_MAX_TURNS)
+            most = self.max_turns or max(_USUAL_TURNS, loaded if type(loaded) is int else 0)
+            data.put(*at, _newest([*turns, *said], most), ttl=self._ttl)
             return message
         assert self.message is not None
         if turns and self._ttl:  # or it could expire while the model is answering
             data.put(*at, turns, ttl=self._ttl)
         given = message.payload if isinstance(message.payload, dict) else {"input": message.payload}
-        labels = {_ID: conversation, _USER_TURN: _text("message", self.message, ctx)}
-        return message.replace(
-            given | {"history": turns[-self.max_turns :]}, metadata=message.metadata | labels
-        )
+        labels: Json = {_ID: conversation, _USER_TURN: _text("message", self.message, ctx)}
+        if (most := self.max_turns or _USUAL_TURNS) > _USUAL_TURNS:
+            labels[_MAX_TURNS] = most
+        history = _newest(turns, most)
+        return message.replace(given | {"history": history}, metadata=message.metadata | labels)
 
     def _conversation(self, ctx: Context) -> str:
         written = self.session_id or _LOADED_ID
@@ -101,6 +110,12 @@ class SessionMemory(Processor):
         if len(conversation := _text("sessionId", written, ctx)) > _LONGEST_ID:
             raise BadInput(f"sessionId is longer than {_LONGEST_ID} characters")
         return conversation
+
+
+def _newest(turns: list[Json], most: int) -> list[Json]:
+    """Without an answer whose question is cut off."""
+    start = max(len(turns) - most, 0)
+    return turns[start + (start > 0 and turns[start]["role"] == "assistant") :]
 
 
 def _text(name: str, value: Interpolated, ctx: Context) -> str:
