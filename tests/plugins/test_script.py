@@ -75,6 +75,7 @@ async def test_failures_name_their_cause(engine):
     for source, words in {
         "\npayload.a.b": "TypeError: cannot read property 'b' of undefined (line 2,",
         "throw {code: 7}": '{"code":7}',
+        "throw null": "the script threw null",
         "Promise.reject(new Error('no'))": "Error: no",
         "queueMicrotask(() => { throw new Error('late') })": "Error: late",
         "new Promise(() => {})": "never settles",

@@ -51,6 +51,7 @@ class _Reply(msgspec.Struct):
     error: str | None = None
     stack: str = ""
     out_of_memory: bool = False
+    threw_null: bool = False
     lines: list[tuple[bool, str]] = []
 
 
@@ -110,9 +111,11 @@ class Script:
     def _value(self, reply: _Reply, ctx: Context) -> Json:
         for is_warning, line in reply.lines:
             ctx.log(line, "WARN" if is_warning else "INFO")
-        if reply.out_of_memory:
+        if reply.out_of_memory or reply.threw_null:
+            # With no memory left for an error object QuickJS throws null too, and leaves no sign.
+            cause = "threw null, or needs" if reply.threw_null else "needs"
             raise ScriptFailed(
-                f"the script needs more than {self.limits.max_memory:d} bytes"
+                f"the script {cause} more than {self.limits.max_memory:d} bytes"
                 " (yukta.script.max-memory)"
             )
         if reply.error is not None:

@@ -48,8 +48,9 @@ def _serve(library: str) -> None:
 
 def _uncaught(error: str) -> str:
     what, _, stack = error.partition("\n")
-    # With no memory left for an error object, QuickJS throws null.
-    if what in ("null", "InternalError: out of memory"):
+    if what == "null":
+        return json.dumps({"threw_null": True})
+    if what == "InternalError: out of memory":
         return json.dumps({"out_of_memory": True})
     return json.dumps({"error": what, "stack": stack})
 

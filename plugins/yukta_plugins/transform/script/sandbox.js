@@ -67,8 +67,8 @@
   }
 
   function failure(error) {
-    // With no memory left for an error object, QuickJS throws null.
-    if (error === null || (error instanceof InternalError && error.message === "out of memory")) {
+    if (error === null) return '"threw_null":true';
+    if (error instanceof InternalError && error.message === "out of memory") {
       return '"out_of_memory":true';
     }
     const stack = error instanceof Error ? shown(error.stack) : "";
