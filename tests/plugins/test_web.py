@@ -1,5 +1,6 @@
 """HTTP_REQUEST and NOTIFY_TERMINAL, against a real server, and the egress rules."""
 
+import base64
 import gzip
 import json
 import logging
@@ -50,6 +51,15 @@ async def test_a_reply_becomes_the_payload(engine, server, answer, body):
     assert (message["payload"]["headers"]["x-twice"], message["metadata"]["status"]) == ("1", 201)
 
 
+async def test_a_binary_reply_is_base64_and_holds_no_secret(engine, server, monkeypatch):
+    monkeypatch.setenv("YUKTA_SECRET_KEY", MARKER)
+    for data, kind in ((b"%PDF", "application/pdf"), (b"\xff\x80" + MARKER.encode(), "text/plain")):
+        server.replies = [reply(200, data, content_type=kind)]
+        [got] = await results(engine, chain(call(server.url, headers={"k": "decrypted:key"})))
+        assert got["bodyEncoding"] == "base64"
+        assert base64.b64decode(got["body"]) == data.replace(MARKER.encode(), b"decrypted:key")
+
+
 async def test_values_stay_values_in_the_url_and_the_headers(engine, server):
     headers = {"X-Name": "${payload.name}", "X-Missing": "${payload.nope}"}
     subject = call(
@@ -61,6 +71,7 @@ async def test_values_stay_values_in_the_url_and_the_headers(engine, server):
     assert (seen.headers["x-name"], "x-missing" in seen.headers) == ("a&b=é #", False)
     assert "'..'" in await failure(engine, subject, {"id": ".."})
     assert "resolved to nothing" in await failure(engine, subject, {})
+    assert "resolved to nothing" in await failure(engine, subject, {"id": ""})
     assert "line break" in await failure(engine, subject, {"id": 1, "name": "a\r\nX-Admin: 1"})
     assert len(server.seen) == 1
 
@@ -116,14 +127,14 @@ async def trickles(stream):
 @pytest.mark.parametrize(
     ("answer", "words", "attempts"),
     [
-        (reply(404, b"no such\nthing"), "RequestRefused: 127.0.0.1 answered 404: no such thing", 1),
+        (reply(404, b"no such\nthing"), "RequestRefused: HOST answered 404: no such thing", 1),
         (reply(302, location="/elsewhere"), "redirects are not followed", 1),
         (reply(408), "answered 408", 2),
         (reply(429), "answered 429", 2),
         (reply(503), "ServiceFailed", 2),
         (dies, "ConnectionError: lost the connection", 2),
         (b"not HTTP\r\n\r\n", "ConnectionError", 2),
-        (trickles, "TimeoutError: 127.0.0.1 did not answer within 0.2 s", 2),
+        (trickles, "TimeoutError: HOST did not answer within 0.2 s", 2),
         (reply(200, b"not gzip", content_encoding="gzip"), "cannot be decompressed", 2),
         (endless, "yukta.egress.max-reply-size", 1),
         (reply(200, gzip.compress(bytes(5 << 20)), content_encoding="gzip"), "larger than", 1),
@@ -135,6 +146,7 @@ async def test_a_failure_is_tried_again_only_if_that_could_help(
 ):
     server.replies = [answer]
     subject = call(server.url, timeout=0.2 if answer is trickles else 10, engine=RETRY)
+    words = words.replace("HOST", server.url.removeprefix("http://"))
     assert words in await failure(engine, subject, {})
     assert len(server.seen) == attempts
 
@@ -157,10 +169,11 @@ async def test_failures_can_be_routed(engine, server):
     assert (answered["status"], answered["body"]) == (500, {"why": "oops"})
     with socket.socket() as unheard:
         unheard.bind(("127.0.0.1", 0))
-        subject = call(f"http://127.0.0.1:{unheard.getsockname()[1]}", **routing)
+        address = f"127.0.0.1:{unheard.getsockname()[1]}"
+        subject = call(f"http://{address}", **routing)
         [refused] = (await payloads(engine, subject, {}, "success failure"))["failure"]
     assert refused["status"] == 0
-    assert refused["body"] == "cannot reach 127.0.0.1: Connection refused"
+    assert refused["body"] == f"cannot reach {address}: Connection refused"
 
 
 async def test_what_is_constant_is_checked_at_validation(engine):

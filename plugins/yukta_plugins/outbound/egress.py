@@ -114,6 +114,12 @@ class Destination:
         return cls(url, host, port, settings.trusts(host, port, is_chosen), settings)
 
     @property
+    def name(self) -> str:
+        """For errors: with the port, unless that is a usual one."""
+        host = f"[{self.host}]" if ":" in self.host else self.host
+        return host if self.port in (80, 443) else f"{host}:{self.port}"
+
+    @property
     def is_this_machine(self) -> bool:
         return re.fullmatch(r"localhost|127(\.\d+){3}|::1", self.host) is not None
 

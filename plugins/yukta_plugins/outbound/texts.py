@@ -22,7 +22,7 @@ def url_of(url: Interpolated, ctx: Context) -> tuple[str, bool]:
     for piece in url.pieces(ctx):
         if piece.origin == "written":
             part = piece.text
-        elif piece.value is None and "?" not in text:
+        elif "?" not in text and _is_missing(piece, text):
             raise BadInput(f"a placeholder in the URL {url.value} resolved to nothing")
         elif _PAST_THE_HOST.match(text):
             part = quote(piece.text, safe="")
@@ -36,6 +36,12 @@ def url_of(url: Interpolated, ctx: Context) -> tuple[str, bool]:
     if dots > meant:
         raise BadInput(f"a value would put '.' or '..' into the path of {url.value}")
     return text.strip(), host_is_chosen
+
+
+def _is_missing(piece: Piece, before: str) -> bool:
+    """An empty id would turn `/users/7` into `/users/`. A setting may be an empty prefix."""
+    is_needed = piece.origin == "message" or before.endswith("/")
+    return piece.value is None or (is_needed and not piece.text)
 
 
 def headers_of(headers: Mapping[str, Interpolated], ctx: Context) -> dict[str, str]:

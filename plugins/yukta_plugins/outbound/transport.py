@@ -54,7 +54,7 @@ class _Capped(httpx2.AsyncByteStream):
         self._response, self._destination = response, destination
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
-        host, cap = self._destination.host, self._destination.settings.max_reply
+        host, cap = self._destination.name, self._destination.settings.max_reply
         coding = self._response.headers.get("content-encoding", "identity").lower()
         # Not httpx's decoders, which put no bound on what one part becomes.
         inflater = None if coding == "identity" else zlib.decompressobj(_GZIP_OR_ZLIB)
@@ -106,7 +106,7 @@ class Channel(httpx2.AsyncBaseTransport):
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
         """For an SDK: what it adds to the stand-in is added to the real path."""
         if request.url.netloc != self._url.netloc or not request.url.raw_path.startswith(_STAND_IN):
-            raise BadInput(f"{self.destination.host} redirects, and redirects are not followed")
+            raise BadInput(f"{self.destination.name} redirects, and redirects are not followed")
         path, _, query = self._url.raw_path.partition(b"?")
         more, _, more_query = request.url.raw_path.removeprefix(_STAND_IN).partition(b"?")
         query = b"&".join(filter(None, (query, more_query)))
@@ -141,7 +141,7 @@ class Channel(httpx2.AsyncBaseTransport):
         self, method: str, headers: dict[str, str], body: bytes | None, seconds: float
     ) -> tuple[int, httpx2.Headers, bytes]:
         """One whole exchange. Raises one of `CALL_ERRORS`, but not for any status."""
-        host = self.destination.host
+        host = self.destination.name
         named = {"user-agent": "yukta", "accept": "*/*"} | headers
         encoded = {name: value.encode() for name, value in named.items()}
         request = httpx2.Request(method, self._url, headers=list(encoded.items()), content=body)  # type: ignore[arg-type]

@@ -53,7 +53,7 @@ class NotifyTerminal(Terminal):
             status, told, _ = await channel.fetch("POST", headers, body, self.timeout_ms / 1000)
             if not 200 <= status < 300:
                 # Without the body: a 404 often quotes the path, which is the secret part.
-                raise status_failure(destination.host, status, told, "")
+                raise status_failure(destination.name, status, told, "")
         except CALL_ERRORS as error:
             if self.failure_mode == "ERROR":
                 raise

@@ -1,5 +1,6 @@
 """HTTP_REQUEST: one call for each message."""
 
+import base64
 import contextlib
 import json
 import re
@@ -24,6 +25,7 @@ from yukta_plugins.outbound.texts import body_of
 from yukta_plugins.transform.objects import interpolated_values
 
 _METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE", "HEAD")
+_BINARY = re.compile(r"(image|audio|video|font)/(?!svg)|application/(pdf|g?zip)\b", re.IGNORECASE)
 _GET, _USUAL_TIMEOUT = Interpolated("GET"), Interpolated(30)
 
 
@@ -38,7 +40,8 @@ class HttpRequest(Calling):
     """Makes an HTTP request for each message, under the [egress rules](calling-out.md#egress).
 
     Emits `{"status", "success", "headers", "body"}`, and sets the metadata `status`. A JSON body is
-    parsed, and any other is text. Header names are in lower case. Redirects are not followed. With
+    parsed. A binary body, or text that is not valid in its charset, is base64, and `bodyEncoding`
+    then says `"base64"`. Header names are in lower case. Redirects are not followed. With
     `CONTINUE`, a call that got no reply has the status 0, and its error as the body.
     """
 
@@ -100,22 +103,36 @@ class HttpRequest(Calling):
             return self._output(message, 0, {}, str(error))
         text = _text(data, told.get("content-type", ""))
         if self.failure_mode == "ERROR" and not 200 <= status < 300:
-            raise status_failure(destination.host, status, told, ctx.masked(text))
+            shown = data.decode(errors="replace") if text is None else text
+            raise status_failure(destination.name, status, told, ctx.masked(shown))
         firsts = dict(reversed(told.multi_items()))
+        if text is None:
+            # Once it is encoded, no mask would find a secret that the reply echoes.
+            data = _masked(data, ctx) if ctx.used_secret else data
+            encoded = base64.b64encode(data).decode()
+            return self._output(message, status, firsts, encoded, bodyEncoding="base64")
         return self._output(message, status, firsts, _parsed(text, firsts))
 
-    def _output(self, message: Message, status: int, headers: Json, body: Json) -> Any:
+    def _output(self, message: Message, status: int, headers: Json, body: Json, **more: str) -> Any:
         success = 200 <= status < 300
-        payload = {"status": status, "success": success, "headers": headers, "body": body}
+        payload = {"status": status, "success": success, "headers": headers, "body": body} | more
         metadata = message.metadata | {"status": status}
         return self.routed(message.replace(payload, metadata=metadata), success)
 
 
-def _text(data: bytes, content_type: str) -> str:
-    if named := re.search(r"""charset=["']?([\w-]+)""", content_type, re.IGNORECASE):
+def _text(data: bytes, content_type: str) -> str | None:
+    """None if text could not hold all of it."""
+    if data and _BINARY.match(content_type):
+        return None
+    named = re.search(r"""charset=["']?([\w-]+)""", content_type, re.IGNORECASE)
+    for charset in (named[1], "utf-8") if named else ("utf-8",):
         with contextlib.suppress(LookupError, UnicodeError):
-            return data.decode(named[1], "replace").removeprefix("\ufeff")
-    return data.decode("utf-8-sig", "replace")
+            return data.decode(charset).removeprefix("\ufeff")
+    return None
+
+
+def _masked(data: bytes, ctx: Context) -> bytes:
+    return ctx.masked(data.decode(errors="surrogateescape")).encode(errors="surrogateescape")
 
 
 def _parsed(text: str, headers: Mapping[str, str]) -> Json:
