@@ -144,6 +144,7 @@ BAD_REPLIES = [
     (http(200, {"choices": [], "content": None}), "malformed", True),
     (Says("x" * 5000), "larger than the limit", False),
     (dies, "lost the connection", True),
+    (http(200, {"error": {"message": "No credit"}}), "with an error: 'No credit'", True),
     (Says(" "), "reply is empty", True),
     (Says("I will not", stop="refused"), "refused to answer: 'I will not'", False),
     (Says("Once upon", stop="cut"), "cut off", False),
@@ -166,7 +167,9 @@ async def test_a_bad_reply_fails_the_attempt(engine, server, llm, provider):
 async def test_a_silent_server_and_a_closed_port(engine, server, llm, provider):
     server.replies = [hangs]
     error = await failure(engine, llm(provider, timeout=0.05), {})
-    assert error == "TimeoutError: 127.0.0.1 did not answer within 0.05 s"
+    assert (
+        error == f"TimeoutError: {server.url.removeprefix('http://')} did not answer within 0.05 s"
+    )
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
         subject = llm(provider, baseUrl=f"http://127.0.0.1:{unused.getsockname()[1]}")
@@ -196,7 +199,8 @@ async def test_continue_emits_the_input_of_a_failed_call(engine, server, llm):
     seen = await messages(engine, subject, {"a": 1}, "success failure")
     [message] = seen["failure"]
     assert (message["payload"], seen["success"]) == ({"a": 1}, [])
-    assert message["metadata"] == {"llmSuccess": False, "llmError": "127.0.0.1 answered 500"}
+    error = f"{server.url.removeprefix('http://')} answered 500"
+    assert message["metadata"] == {"llmSuccess": False, "llmError": error}
 
 
 @pytest.mark.parametrize("limit", [{"maxTokens": 11}, {"maxCost": 0.011}])

@@ -50,7 +50,8 @@ class SystemOneJudge:
             "options": self.num_ctx and {"num_ctx": self.num_ctx},
         }
         body = msgspec.json.encode({key: each for key, each in request.items() if each is not None})
-        answers = read_reply(await endpoint.post(body), _Answers, endpoint.host).answers
+        reply = await endpoint.post(body)
+        answers = endpoint.read(reply, lambda data, host: read_reply(data, _Answers, host)).answers
         return {
             name: self._answer(each, Given.among(answers, name)) for name, each in questions.items()
         }

@@ -31,6 +31,7 @@ class ChatModel:
     guards: LlmSettings
     meter: Meter | None = None
     retries: int = 0
+    keeps_malformed_calls: bool = False
 
     async def ask(self, prompt: Prompt, *, may_be_cut: bool = False) -> Reply:
         self.guards.check_input(prompt)
@@ -68,10 +69,10 @@ class ChatModel:
                 told = error.response
                 outcome = endpoint.failure(told.status_code, told.headers, told.content)
             except Exception as error:
-                outcome = failure_behind(error, endpoint.host) or error
+                outcome = failure_behind(error, endpoint.name) or error
             if isinstance(outcome, Exception):
                 raise outcome from None  # the SDK's own error quotes the reply, unmasked
-        completion: Completion = api.read(outcome, endpoint.host)
+        completion: Completion = endpoint.read(outcome, api.read)
         # A reply that is of no use has been paid for all the same.
         cost = self.meter.charge(self.provider.name, completion) if self.meter else 0
         actions = self._judge(completion, may_be_cut)
@@ -106,10 +107,13 @@ class ChatModel:
             arguments = {}
         elif isinstance(arguments, str):
             arguments = parsed_or_text(arguments)
-        if not (tool and isinstance(arguments, dict) and _fits(arguments)):
-            name = self.endpoint.masked(tool)
-            raise UnusableReply(f"the model's arguments for {name!r:.80} are not a JSON object")
-        return {"tool": tool, "arguments": arguments, "id": id or f"call_{uuid.uuid4().hex}"}
+        id = id or f"call_{uuid.uuid4().hex}"
+        if tool and isinstance(arguments, dict) and _fits(arguments):
+            return {"tool": tool, "arguments": arguments, "id": id}
+        if tool and self.keeps_malformed_calls:
+            return {"tool": tool, "arguments": {}, "id": id, "malformed": True}
+        name = self.endpoint.masked(tool)
+        raise UnusableReply(f"the model's arguments for {name!r:.80} are not a JSON object")
 
 
 def _fits(value: Json) -> bool:

@@ -177,6 +177,7 @@ class ModelConfig(ModelAccess):
         tools: Sequence[Json] = (),
         *,
         may_be_cut: bool = False,
+        keep_malformed_calls: bool = False,
     ) -> Reply:
         """One guarded, budgeted and measured call, with `retries`. Raises one of `CALL_ERRORS`.
 
@@ -193,4 +194,5 @@ class ModelConfig(ModelAccess):
         if not prompt.turns:
             raise BadInput("there is nothing to ask the model: no prompt and no messages")
         model = await self.chat_model(ctx, self.prices, self.retries)
+        model = attrs.evolve(model, keeps_malformed_calls=keep_malformed_calls)
         return await model.ask(prompt, may_be_cut=may_be_cut)

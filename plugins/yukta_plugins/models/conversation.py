@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from typing import Annotated, Any, Literal, TypedDict, TypeVar
+from typing import Annotated, Any, Literal, NotRequired, TypedDict, TypeVar
 
 import attrs
 import msgspec
@@ -23,6 +23,8 @@ class ToolCall(TypedDict):
     tool: str
     arguments: dict[str, Json]
     id: str
+    malformed: NotRequired[bool]
+    """The model's arguments were no JSON object, and `arguments` is empty."""
 
 
 class Tool(msgspec.Struct, rename="camel"):

@@ -3,12 +3,14 @@
 import contextlib
 import math
 from collections.abc import Callable, Iterator, Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import attrs
+import msgspec
 import trio
 
-from yukta.plugin import BadInput, NodeError
+from yukta.plugin import BadInput, Json, NodeError
+from yukta_plugins.models.conversation import UnusableReply, as_text
 from yukta_plugins.outbound import status_failure
 from yukta_plugins.outbound.libraries import distrust_loggers, unlogged
 
@@ -16,6 +18,8 @@ if TYPE_CHECKING:
     import httpx2
 
     from yukta_plugins.outbound.transport import Channel
+
+Shape = TypeVar("Shape")
 
 _USUAL_HEADERS = (
     "host",
@@ -38,6 +42,10 @@ def key_of(text: str | None) -> str | None:
     return key or None
 
 
+class _Complaint(msgspec.Struct):
+    error: dict[str, Json] | str
+
+
 @attrs.frozen(kw_only=True)
 class Endpoint:
     channel: "Channel"
@@ -47,8 +55,8 @@ class Endpoint:
     mask: Callable[[str], str] = str
 
     @property
-    def host(self) -> str:
-        return self.channel.destination.host
+    def name(self) -> str:
+        return self.channel.destination.name
 
     @property
     def credentials(self) -> dict[str, str]:
@@ -61,8 +69,22 @@ class Endpoint:
 
     def failure(self, status: int, headers: Mapping[str, str], body: bytes) -> NodeError:
         return status_failure(
-            self.host, status, headers, self.masked(body.decode(errors="replace"))
+            self.name, status, headers, self.masked(body.decode(errors="replace"))
         )
+
+    def read(self, data: bytes, reader: Callable[[bytes, str], Shape]) -> Shape:
+        """Some gateways send an error with the status 200."""
+        try:
+            return reader(data, self.name)
+        except UnusableReply as malformed:
+            try:
+                error = msgspec.json.decode(data, type=_Complaint).error
+            except (ValueError, RecursionError, msgspec.DecodeError):
+                raise malformed from None
+        said = self.masked(
+            as_text(error.get("message") or error if isinstance(error, dict) else error)
+        )
+        raise UnusableReply(f"{self.name} answered with an error: {said!r:.300}")
 
     @contextlib.contextmanager
     def request(self) -> Iterator[None]:
@@ -74,7 +96,7 @@ class Endpoint:
             error.args = (self.masked(str(error)),)
             raise
         if scope.cancelled_caught:
-            raise TimeoutError(f"{self.host} did not answer within {self.seconds:g} s")
+            raise TimeoutError(f"{self.name} did not answer within {self.seconds:g} s")
 
     async def post(self, json: bytes) -> bytes:
         """For an API that has no SDK."""

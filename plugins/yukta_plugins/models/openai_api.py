@@ -94,7 +94,9 @@ async def send(endpoint: Endpoint, prompt: Prompt) -> bytes:
     )
     # As `extra_body` it is spared the SDK's walk through every value, which finds nothing to do.
     response = await client.chat.completions.with_raw_response.create(
-        model=endpoint.model, messages=[], extra_body=request_of(prompt, endpoint.host)
+        model=endpoint.model,
+        messages=[],
+        extra_body=request_of(prompt, endpoint.channel.destination.host),
     )
     return response.content
 
