@@ -57,6 +57,8 @@ class Traits:
     """Seconds of work without a sign of life before the node times out."""
     signals: Mapping[str, Sequence[str] | None] = attrs.field(factory=dict)
     """The signals it may await, each with its decisions besides approve and reject; None: any."""
+    early_signals: bool = True
+    """Whether a signal may come before the first wait. Not if what it approves is still unknown."""
     workflows: Sequence[str] = ()
     """The workflows that it may run as children. A recovered run waits until they are defined."""
     report: Mapping[str, Json] = attrs.field(factory=dict)

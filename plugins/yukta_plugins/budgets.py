@@ -45,13 +45,21 @@ class Budget:
         ctx.add_to_total(f"budget.tokens.{self.agent}", tokens)
         ctx.add_to_total(f"budget.cost.{self.agent}", cost)
 
-    def take_tool_call(self, ctx: Context) -> None:
-        """Tested and charged at once, so that calls at the same time cannot overshoot."""
-        self._check(ctx, "calls", self.max_calls)
-        ctx.add_to_total(f"budget.calls.{self.agent}", 1)
+    def take_tool_calls(self, ctx: Context, count: int) -> None:
+        """All or none. Tested and charged at once, so that concurrent calls cannot overshoot."""
+        if count:
+            self._check(ctx, "calls", self.max_calls, count)
+            ctx.add_to_total(f"budget.calls.{self.agent}", count)
 
-    def _check(self, ctx: Context, what: str, most: float | None) -> None:
-        if most is not None and (spent := self.spent(ctx, what)) >= most:
+    def give_back_tool_call(self, ctx: Context) -> None:
+        ctx.add_to_total(f"budget.calls.{self.agent}", -1)
+
+    def _check(self, ctx: Context, what: str, most: float | None, wanted: int = 1) -> None:
+        if most is not None and (spent := self.spent(ctx, what)) + (wanted - 1) >= most:
             whose = f" of {self.agent!r}" if self.agent else ""
             text = f"the budget{whose} is spent: {spent:g} of {most:g} {what}"
+            if spent < most:
+                text = (
+                    f"the budget{whose} has {most - spent:g} {what} left, and {wanted} are wanted"
+                )
             raise AbortRun(text) if self.hard_stop else BudgetSpent(text)

@@ -155,7 +155,7 @@ async def test_a_call_waits_for_its_approval_and_a_refusal_is_told(engine, model
         assert approval.payload == {"tool": "add", "arguments": {"a": number}}
         await approval.answer(decision, "too small")
     await run.result()
-    assert told(model) == ["Error: a person rejected this call: too small", "3"]
+    assert told(model) == ["Error: the call was rejected: too small", "3"]
 
 
 async def test_mistakes_are_refused_before_a_run(engine, model):

@@ -298,7 +298,7 @@ DISCOVERED = result(
 @pytest.mark.parametrize("settings", [{"yukta.egress.max-reply-size": 2000}])
 async def test_a_bad_answer_fails_the_attempt(engine, scripted):
     for answer, words, attempts in [
-        (reply(429, b"slow down", retry_after=0), "RetryAfter: 127.0.0.1 answered 429: slow", 2),
+        (reply(429, b"slow down", retry_after=0), "RetryAfter: HOST answered 429: slow", 2),
         (reply(503), "answered 503", 2),
         (reply(401, b"who?"), "answered 401: who?", 1),
         (reply(307, location="/elsewhere"), "redirects are not followed", 1),
@@ -312,7 +312,8 @@ async def test_a_bad_answer_fails_the_attempt(engine, scripted):
         (events("", end=b""), "lost the connection", 2),
     ]:
         scripted.replies, scripted.seen = [DISCOVERED, answer] * 2, []
-        assert words in await failure(engine, call(scripted, engine=RETRY), {})
+        error = await failure(engine, call(scripted, engine=RETRY), {})
+        assert words.replace("HOST", scripted.url.split("/")[2]) in error
         methods = [json.loads(each.body)["method"] for each in scripted.seen]
         assert methods == ["server/discover", "tools/call"] * attempts, words
 

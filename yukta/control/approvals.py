@@ -75,7 +75,8 @@ class Approvals:
             for delivery in (lane.active.values() if isinstance(lane, Lane) else ())
             if delivery.progress.parked and delivery.progress.parked.signal == name
         ]
-        if node.index in run.record.ends or (memory.has_waited and not waiting):
+        may_be_early = node.traits.early_signals and not memory.has_waited
+        if node.index in run.record.ends or not (waiting or may_be_early):
             raise Conflict(f"Node {node.id!r} is not waiting for {name!r}")
         if len(waiting) > 1:
             raise Conflict(

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import attrs
 
-from yukta.definition.functions import FunctionNode
+from yukta.definition.functions import FunctionNode, options_of
 from yukta.definition.records import NodeDefinition, WorkflowDefinition
 from yukta.engine_settings import EngineSettings
 from yukta.errors import Invalid, NotFound, Problem
@@ -124,6 +124,10 @@ class Site:
     def function(self, name: str) -> Callable[..., Any] | None:
         """A Python function that was written into this node's config, if this process has it."""
         return self._around.functions.get(f"{self.node_id}/{name}")
+
+    def policy_of(self, function: Callable[..., Any]) -> Mapping[str, Json]:
+        """The `engine` keys that `@yukta.node` gave *function*. `ctx.call` applies none of them."""
+        return options_of(function).policy
 
     def within(self, field: str) -> "Site":
         """The same site, with problems reported under *field*."""

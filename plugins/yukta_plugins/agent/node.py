@@ -2,7 +2,6 @@
 
 import functools
 from collections import Counter
-from collections.abc import Iterable
 from typing import Any
 
 import attrs
@@ -13,7 +12,6 @@ from yukta import Invalid
 from yukta.expressions import Interpolated
 from yukta.plugin import (
     AbortRun,
-    AwaitSignal,
     BadInput,
     Checkpoint,
     Context,
@@ -25,26 +23,23 @@ from yukta.plugin import (
     nearest,
 )
 from yukta_plugins.agent.functions import FunctionTool
+from yukta_plugins.agent.remote import offered_names, result_text
 from yukta_plugins.agent.transcript import Transcript
 from yukta_plugins.mcp_tools import McpServer
+from yukta_plugins.mcp_tools.results import excerpt
 from yukta_plugins.models import ModelConfig
 from yukta_plugins.models.conversation import Turn, as_text
 from yukta_plugins.models.node import check_list, listed
 from yukta_plugins.outbound import required_text
-
-_TIMEOUT: Any = attrs.validators.optional(gt(0))
+from yukta_plugins.tool_approvals import ToolApprovals
 
 
 class TooManyTurns(BadInput):
     pass
 
 
-def _names(given: Iterable[str]) -> tuple[str, ...]:
-    return (given,) if isinstance(given, str) else tuple(given)
-
-
 @attrs.frozen(kw_only=True)
-class Agent(ModelConfig):
+class Agent(ToolApprovals, ModelConfig):
     """Lets a model call tools until it has an answer; see [agents](calling-out.md#agents).
 
     Emits `{"content", "toolCalls", "turns", "usage"}`, with `cost` if there are `prices`. Each of
@@ -77,17 +72,6 @@ class Agent(ModelConfig):
         validator=gt(0),
         metadata=doc("A tool's longer result is cut, and the model and `toolCalls` are told so"),
     )
-    require_approval: tuple[str, ...] = attrs.field(
-        default=(),
-        converter=_names,
-        metadata=doc('The tools that wait for an approval; `["*"]` is all'),
-    )
-    approval_signal: str = attrs.field(default="approve", metadata=doc("Its name"))
-    approval_timeout_seconds: float | None = attrs.field(
-        default=3600,
-        validator=_TIMEOUT,
-        metadata=doc("For each call; null is no limit"),
-    )
     concurrency: int = attrs.field(
         default=16, validator=[ge(1), le(10_000)], metadata=doc("Messages at once within a run")
     )
@@ -119,37 +103,28 @@ class Agent(ModelConfig):
         return f"there is no tool {unknown[0]!r}{nearest(unknown[0], tools)}" if unknown else None
 
     def traits(self) -> Traits:
-        signals = {self.approval_signal: ()} if self.require_approval else {}
-        return Traits(concurrency=self.concurrency, idle_timeout=None, signals=signals)
+        return self.with_approvals(Traits(concurrency=self.concurrency, idle_timeout=None))
 
     async def process(self, message: Message, ctx: Context) -> Any:
         story = Transcript.read(ctx.wake.memo) if ctx.wake else await self._begin(ctx)
-        if not story.pending:
+        if not (pending := story.pending):
             await self._ask_the_model(story, ctx)
             if not story.pending:
                 return self._output(story)
-            return Checkpoint(memo=story.written())
-        # Tools have effects, so none is called unless the model can be told of its result.
-        if story.model_calls >= self.max_turns:
-            raise TooManyTurns(
-                f"the model still calls tools after {self.max_turns} turns (maxTurns)"
-            )
-        self.budget.check_model_call(ctx)
-        call = story.pending[0]
-        if story.approved or not {"*", call["tool"]}.intersection(self.require_approval):
+        elif story.faults is None:
+            self._admit_turn(story, ctx)
+        elif fault := story.faults[0]:
+            self._note(story, fault, False, ctx)
+        elif story.approved or not self.needs_approval(pending[0]["tool"]):
             await self._use_tool(story, message, ctx)
         elif ctx.wake is None or ctx.wake.checkpoint:
-            shown = {"tool": call["tool"], "arguments": call["arguments"]}
-            seconds = self.approval_timeout_seconds
-            return AwaitSignal(self.approval_signal, seconds, shown=shown, memo=story.written())
-        elif (answer := ctx.wake.answer) is not None and answer.decision == "approve":
-            story.approved = True
+            shown = {"tool": pending[0]["tool"], "arguments": pending[0]["arguments"]}
+            return self.approval_of(shown, memo=story.written())
+        elif refusal := self.refusal_in(ctx.wake):
+            self.budget.give_back_tool_call(ctx)
+            self._note(story, refusal, False, ctx)
         else:
-            refusal = (
-                "a person rejected this call" if answer else "nobody approved this call in time"
-            )
-            reason = f": {answer.data}" if answer and answer.data else ""
-            self._note(story, refusal + reason, False, ctx)
+            story.approved = True
         return Checkpoint(memo=story.written())
 
     async def _begin(self, ctx: Context) -> Transcript:
@@ -160,36 +135,55 @@ class Agent(ModelConfig):
             raise BadInput(f"two tools are named {twice[0]!r:.80}; leave one out by allowedTools")
         if mistake := self._misspelt_approval(list(names)):
             raise BadInput(f"requireApproval: {mistake}")
-        return Transcript(remote)
+        return Transcript(remote, {offered: own for own, offered in offered_names(names).items()})
 
     async def _ask_the_model(self, story: Transcript, ctx: Context) -> None:
         task = {"role": "user", "content": required_text("prompt", self.prompt, ctx)}
         turns = [*listed("messages", self.messages, ctx), task, *story.turns]
         tools = [each.description for each in self._functions.values()]
-        story.add_reply(await self.ask(ctx, turns, [*tools, *(t for _, t in story.remote_tools)]))
+        offered = {own: name for name, own in story.names.items()}
+        tools += [tool | {"name": offered[tool["name"]]} for _, tool in story.remote_tools]
+        story.add_reply(await self.ask(ctx, turns, tools, keep_malformed_calls=True))
+
+    def _admit_turn(self, story: Transcript, ctx: Context) -> None:
+        """A step of its own, so that a call which is repeated is not charged for again."""
+        # Tools have effects, so none is called unless the model can be told of all the results.
+        if story.model_calls >= self.max_turns:
+            raise TooManyTurns(
+                f"the model still calls tools after {self.max_turns} turns (maxTurns)"
+            )
+        self.budget.check_model_call(ctx)
+        story.faults = [self._fault_in(call, story, ctx) for call in story.pending]
+        self.budget.take_tool_calls(ctx, story.faults.count(None))
+
+    def _server_of(self, name: str, story: Transcript) -> McpServer | None:
+        indexes = (index for index, tool in story.remote_tools if tool["name"] == name)
+        return next((self.mcp_servers[index] for index in indexes), None)
+
+    def _fault_in(self, call: Json, story: Transcript, ctx: Context) -> str | None:
+        name, server = call["tool"], self._server_of(call["tool"], story)
+        if server is None and name not in self._functions:
+            return f"there is no tool {name!r:.80}"
+        if call.get("malformed"):
+            return "the arguments were not a valid JSON object"
+        try:
+            if server is None:
+                self._functions[name].parameters.keywords(call["arguments"], ctx)
+            else:
+                server.check_call(ctx, name, call["arguments"])
+        except BadInput as error:
+            return ctx.masked(str(error))
+        return None
 
     async def _use_tool(self, story: Transcript, message: Message, ctx: Context) -> None:
         """What the model could mend is told to it. A server that fails is the node's failure."""
-        name, arguments = story.pending[0]["tool"], story.pending[0]["arguments"]
-        servers = {tool["name"]: self.mcp_servers[index] for index, tool in story.remote_tools}
-        if name in servers:
-            try:
-                servers[name].check_call(ctx, name, arguments)
-            except BadInput as error:
-                return self._note(story, str(error), False, ctx)
-            self.budget.take_tool_call(ctx)
-            result = await servers[name].call_tool(ctx, name, arguments)
-            told = (
-                (result.text or result.structured or result.content)
-                if result.success
-                else result.error
-            )
-            return self._note(story, told or "", result.success, ctx)
-        if name not in self._functions:
-            return self._note(story, f"there is no tool {name!r:.80}", False, ctx)
-        self.budget.take_tool_call(ctx)
+        call, number = story.pending[0], story.calls_ended
+        name, arguments = call["tool"], call["arguments"]
+        if server := self._server_of(name, story):
+            result = await server.call_tool(ctx, name, arguments, f"{ctx.idempotency_key}-{number}")
+            return self._note(story, result_text(result), result.success, ctx)
         try:
-            value = await self._functions[name].call(ctx, message, arguments, len(story.calls))
+            value = await self._functions[name].call(ctx, message, arguments, number)
         except AbortRun:
             raise
         except Exception as error:
@@ -198,12 +192,15 @@ class Agent(ModelConfig):
 
     def _note(self, story: Transcript, result: Json, succeeded: bool, ctx: Context) -> None:
         name = story.pending[0]["tool"]
-        ctx.log(f"The tool {name!r:.80} {'succeeded' if succeeded else 'did not succeed'}")
         text = ctx.masked(as_text(result)).encode(errors="replace").decode()
+        if succeeded:
+            ctx.log(f"The tool {name!r:.80} succeeded")
+        else:
+            ctx.log(f"The tool {name!r:.80} did not succeed: {excerpt(text, ctx)}", "WARN")
         story.add_result(text, succeeded=succeeded, most_chars=self.max_result_chars)
 
     def _output(self, story: Transcript) -> Json:
         usage = {"inputTokens": story.input_tokens, "outputTokens": story.output_tokens}
-        output = {"content": story.turns[-1]["content"], "toolCalls": story.calls}
+        output = {"content": story.turns[-1]["content"], "toolCalls": story.tool_calls()}
         output |= {"turns": story.model_calls, "usage": usage}
         return output | ({"cost": story.cost} if self.prices else {})

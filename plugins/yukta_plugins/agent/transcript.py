@@ -5,17 +5,20 @@ import msgspec
 from yukta.plugin import Json
 from yukta_plugins.models import Reply
 
+_ERROR = "Error: "
+
 
 class Transcript(msgspec.Struct):
     remote_tools: list[tuple[int, Json]]
     """What the MCP servers offered at the start, each with its server's index."""
+    names: dict[str, str]
+    """Each tool's own name, by the one that the model knows."""
     turns: list[Json] = []
     """Those after the prompt, which is resolved anew because it may hold a secret."""
-    pending: list[Json] = []
-    """The calls that the model has asked for, and that have no result yet."""
+    faults: list[str | None] | None = None
+    """What is wrong with each pending call, once they have been checked and charged for."""
     approved: bool = False
-    """Whether the first of those may be made."""
-    calls: list[Json] = []
+    """Whether the first pending call may be made."""
     model_calls: int = 0
     input_tokens: int | None = 0
     output_tokens: int | None = 0
@@ -28,10 +31,38 @@ class Transcript(msgspec.Struct):
     def written(self) -> Json:
         return msgspec.to_builtins(self)
 
+    def _calls(self) -> list[Json]:
+        asked = (call for turn in self.turns for call in turn.get("actions", ()))
+        return [call | {"tool": self.names.get(call["tool"], call["tool"])} for call in asked]
+
+    def _results(self) -> list[Json]:
+        return [turn for turn in self.turns if turn["role"] == "tool"]
+
+    @property
+    def calls_ended(self) -> int:
+        return len(self.turns) - self.model_calls
+
+    @property
+    def pending(self) -> list[Json]:
+        """The calls that the model has asked for, and that have no result yet."""
+        return self._calls()[self.calls_ended :]
+
+    def tool_calls(self) -> list[Json]:
+        return [
+            {
+                "tool": call["tool"],
+                "arguments": call["arguments"],
+                "success": not turn["isError"],
+                "result": turn["content"].removeprefix(_ERROR if turn["isError"] else ""),
+            }
+            | ({"truncated": True} if turn["truncated"] else {})
+            for call, turn in zip(self._calls(), self._results(), strict=True)
+        ]
+
     def add_reply(self, reply: Reply) -> None:
         self.model_calls += 1
         self.turns.append({"role": "assistant", "content": reply.content, "actions": reply.actions})
-        self.pending = list(reply.actions)
+        self.faults = None
         if not reply.has_usage or self.input_tokens is None:
             self.input_tokens = self.output_tokens = self.cost = None  # a part would mislead
         else:
@@ -40,13 +71,10 @@ class Transcript(msgspec.Struct):
             self.cost = (self.cost or 0) + reply.cost
 
     def add_result(self, result: str, *, succeeded: bool, most_chars: int) -> None:
-        call, text = self.pending.pop(0), result or "(nothing)"
-        noted = {"tool": call["tool"], "arguments": call["arguments"], "success": succeeded}
-        if len(text) > most_chars:
+        text = result or "(nothing)"
+        turn = {"role": "tool", "toolCallId": self.pending[0]["id"], "isError": not succeeded}
+        if truncated := len(text) > most_chars:
             text = f"{text[:most_chars]}\n(cut: {len(text) - most_chars} more characters)"
-            noted["truncated"] = True
-        content = text if succeeded else f"Error: {text}"
-        turn = {"role": "tool", "toolCallId": call["id"], "content": content}
-        self.turns.append(turn | {"isError": not succeeded})
-        self.calls.append(noted | {"result": text})
-        self.approved = False
+        content = text if succeeded else _ERROR + text
+        self.turns.append(turn | {"content": content, "truncated": truncated})
+        self.faults, self.approved = (self.faults or [])[1:], False

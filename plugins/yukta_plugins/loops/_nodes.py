@@ -65,6 +65,7 @@ class Loop(Processor):
             required_ports=target.required_ports,
             idle_timeout=target.idle_timeout and max(target.idle_timeout, usual_idle),
             signals=target.signals,
+            early_signals=target.early_signals,
         )
 
 

@@ -57,7 +57,7 @@ class Exchange:
         revisions: Revisions,
     ) -> None:
         self._ctx, self._seconds, self._revisions = ctx, seconds, revisions
-        self._wire, self._host = Wire(channel, headers, ctx), channel.destination.host
+        self._wire, self._host = Wire(channel, headers, ctx), channel.destination.name
         self._server = hashlib.sha256(repr((channel.destination.url, headers)).encode()).digest()
         self._mode = revisions.mode(self._server)
         self._meta: Any = {"yukta/messageId": ctx.message_id, "yukta/attempt": ctx.attempt}
@@ -65,12 +65,12 @@ class Exchange:
     async def list_tools(self) -> list[dict[str, Json]]:
         return await self._in_session(self._read_pages)
 
-    async def call_tool(self, name: str, arguments: dict[str, Json]) -> ToolResult:
+    async def call_tool(self, name: str, arguments: dict[str, Json], key: str) -> ToolResult:
         async def beat(progress: float, total: float | None, message: str | None) -> None:
             self._ctx.heartbeat()
 
         async def call(client: Client) -> ToolResult:
-            meta = self._meta | {"yukta/idempotencyKey": self._ctx.idempotency_key}
+            meta = self._meta | {"yukta/idempotencyKey": key}
             try:
                 # The SDK sends a call again only if the server refused it for want of a header, or
                 # asked for another round. A broken stream is resumed by its event id.

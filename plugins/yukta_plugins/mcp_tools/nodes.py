@@ -5,12 +5,10 @@ import time
 from typing import Any
 
 import attrs
-from attrs.validators import and_, gt, max_len, min_len, optional
 
 from yukta.expressions import Expression, ExpressionSyntaxError, Interpolated
 from yukta.plugin import (
     AbortRun,
-    AwaitSignal,
     BadInput,
     Checkpoint,
     Context,
@@ -20,7 +18,6 @@ from yukta.plugin import (
     Processor,
     Site,
     Traits,
-    Wake,
     doc,
 )
 from yukta_plugins.budgets import Budget
@@ -29,8 +26,7 @@ from yukta_plugins.mcp_tools.limits import ToolRefused
 from yukta_plugins.mcp_tools.results import ToolResult, excerpt
 from yukta_plugins.mcp_tools.server import McpServer
 from yukta_plugins.outbound import CALL_ERRORS, Calling, required_text
-
-_TIMEOUT: Any = optional(gt(0))
+from yukta_plugins.tool_approvals import ToolApprovals
 
 
 class ToolFailed(NodeError):
@@ -56,7 +52,7 @@ class McpListTools(McpServer, Processor):
 
 
 @attrs.frozen(kw_only=True)
-class McpToolCall(Calling, McpServer):
+class McpToolCall(Calling, ToolApprovals, McpServer):
     """Calls a tool of an MCP server for each message.
 
     Emits `{"success", "tool", "text", "content", "structured", "error"}`, and sets the metadata
@@ -79,15 +75,6 @@ class McpToolCall(Calling, McpServer):
             ' `{"input": <its text>}` if that is no object'
         )
         | {"kind": "MAP"},
-    )
-    require_approval: tuple[str, ...] = attrs.field(
-        default=(), metadata=doc('The tools that wait for an approval; `["*"]` is all')
-    )
-    approval_signal: str = attrs.field(
-        default="approve", validator=and_(min_len(1), max_len(128)), metadata=doc("Its name")
-    )
-    approval_timeout_seconds: float | None = attrs.field(
-        default=3600, validator=_TIMEOUT, metadata=doc("For each call; null is no limit")
     )
     budget: Budget | None = attrs.field(
         default=None, metadata=doc("`maxCalls`, `agent` and `hardStop`. Each attempt is a call")
@@ -115,31 +102,28 @@ class McpToolCall(Calling, McpServer):
             site.refuse("arguments", str(error))
 
     def traits(self) -> Traits:
-        return Traits(
-            ports=self.ports,
-            concurrency=self.concurrency,
-            idle_timeout=None,
-            signals={self.approval_signal: ()} if self.require_approval else {},
-        )
+        traits = Traits(ports=self.ports, concurrency=self.concurrency, idle_timeout=None)
+        return self.with_approvals(traits)
 
     async def process(self, message: Message, ctx: Context) -> Any:
         wake, began = ctx.wake, time.perf_counter()
         call = self._call(ctx) if wake is None else wake.memo
         try:
             if wake is not None and not wake.checkpoint:
-                self._check_answer(wake)
+                if refusal := self.refusal_in(wake):
+                    raise ToolRefused(refusal)
                 return Checkpoint(memo=call)  # so that a retry does not ask again
             if wake is not None:
                 call = as_approved(call, lambda: self._call(ctx), ctx)
                 if call["server"] != self._server_name(ctx):
                     raise ToolRefused("the server has changed since the call was shown")
             self.check_call(ctx, call["tool"], call["arguments"])
-            if wake is None and {"*", call["tool"]}.intersection(self.require_approval):
-                call["server"], seconds = self._server_name(ctx), self.approval_timeout_seconds
-                return AwaitSignal(self.approval_signal, seconds, shown=call, memo=call)
+            if wake is None and self.needs_approval(call["tool"]):
+                call["server"] = self._server_name(ctx)
+                return self.approval_of(call, memo=call)
             if self.budget is not None:
-                self.budget.take_tool_call(ctx)
-            result = await self.call_tool(ctx, call["tool"], call["arguments"])
+                self.budget.take_tool_calls(ctx, 1)
+            result = await self.call_tool(ctx, call["tool"], call["arguments"], ctx.idempotency_key)
         except CALL_ERRORS as error:
             if self.failure_mode == "ERROR" or isinstance(error, AbortRun):
                 raise
@@ -170,12 +154,6 @@ class McpToolCall(Calling, McpServer):
         """Not the URL, whose path may be a credential."""
         destination, _ = self.address(ctx)
         return f"{destination.host}:{destination.port}"
-
-    def _check_answer(self, wake: Wake) -> None:
-        if (answer := wake.answer) is None:
-            raise ToolRefused(f"nobody approved the call in {self.approval_timeout_seconds:g} s")
-        if answer.decision != "approve":
-            raise ToolRefused("the call was rejected" + (f" by {answer.by}" if answer.by else ""))
 
     def _output(self, message: Message, tool: str, result: ToolResult, seconds: float) -> Any:
         payload = {

@@ -80,13 +80,13 @@ class McpServer:
         self._limits.check_arguments(arguments)
         self.address(ctx)
 
-    async def call_tool(self, ctx: Context, name: str, arguments: Json) -> ToolResult:
-        """The tool's own error is a result."""
+    async def call_tool(self, ctx: Context, name: str, arguments: Json, key: str) -> ToolResult:
+        """The tool's own error is a result. *key* tells the server a repeat from a new call."""
         self.check_call(ctx, name, arguments)
         exchange = await self._exchange(ctx, self.timeout or _CALL_SECONDS)
         began, outcome = time.perf_counter(), "error"
         try:
-            result = await exchange.call_tool(name, arguments)
+            result = await exchange.call_tool(name, arguments, key)
             outcome = "success" if result.success else "tool_error"
             return result
         finally:

@@ -13,7 +13,7 @@ _FAREWELL = httpx2.Timeout(1).as_dict()
 
 class Wire:
     def __init__(self, channel: Channel, headers: dict[str, str], ctx: Context) -> None:
-        self._host, self._ctx = channel.destination.host, ctx
+        self._host, self._ctx = channel.destination.name, ctx
         self.client, self.url = channel.for_sdk()
         self.client.headers.update({"user-agent": "yukta"})
         self.client.headers.update([(n.encode(), text.encode()) for n, text in headers.items()])
