@@ -6,7 +6,7 @@ import functools
 import os
 from collections.abc import Awaitable, Callable, Generator, Iterable, Mapping
 from types import GenericAlias
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import yukta
 from yukta.bridge.home import Home
@@ -139,6 +139,16 @@ class Opening:
 
     async def __aexit__(self, kind: type[BaseException] | None, *_: object) -> None:
         await _close(self._home, patient=kind is None)
+
+    if not TYPE_CHECKING:  # so that a type checker refuses `with` too
+
+        def __enter__(self):
+            raise TypeError(
+                "write `async with yukta.aio.open_engine(...)`; with no event loop running, use"
+                " `with yukta.blocking.open_engine(...)`"
+            )
+
+        def __exit__(self, *_): ...
 
     def __await__(self) -> Generator[Any, None, Engine]:
         return self.__aenter__().__await__()

@@ -206,3 +206,8 @@ def test_the_end_of_the_program_fails_no_stored_run(database, closes):
 
 
 NO_PATIENCE = {"yukta.execution.shutdown-timeout": 0}
+
+
+def test_a_plain_with_names_the_fix():
+    with pytest.raises(TypeError, match="async with"), aio.open_engine(":memory:"):
+        pass

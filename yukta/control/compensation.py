@@ -15,7 +15,8 @@ from yukta.journal.records import FATAL_DEATHS, Undoing
 from yukta.messages import Envelope, Message, Turns
 from yukta.runtime.context import Context, Place
 from yukta.runtime.failures import error_text
-from yukta.runtime.flow import NODE_ERRORS
+from yukta.runtime.flow import is_node_error
+from yukta.runtime.interruptions import PAUSE_SECONDS, Interrupted
 from yukta.runtime.watched import report
 from yukta.values import Json, encode
 
@@ -167,7 +168,12 @@ async def _attempt(run: "Run", node: "GraphNode", done: Done, at: Undoing) -> Un
             succeeded = True
         if not succeeded:
             raise TimeoutError(f"the undo took longer than {limit:g} s")
-    except NODE_ERRORS as error:
+    except Interrupted:  # a death, so that the repeats have an end
+        pause_end = run.runtime.clock.now() + PAUSE_SECONDS
+        return replace(at, deaths=at.deaths + (not run.runtime.closing), not_before=pause_end)
+    except BaseException as error:
+        if not is_node_error(error):
+            raise
         text, retry = error_text(error, run.runtime.secrets.mask), node.policy.retry
         delay = retry.delay_after(at.attempt, error) if retry else None
         retry_at = None if delay is None else run.runtime.events.time(delay)

@@ -8,14 +8,18 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import trio
 
-from yukta.errors import BadInput
+from yukta.errors import BadInput, Unavailable
+from yukta.runtime.flow import is_node_error
+from yukta.runtime.interruptions import Interrupted, is_exit_on_signal
 
 if TYPE_CHECKING:
     import asyncio
 
+    from yukta.runtime.runtime import Runtime
+
 Result = TypeVar("Result")
 
-_LOOK_SECONDS, _TEARDOWN_SECONDS, _JOIN_SECONDS = 0.1, 1, 5
+_LOOK_SECONDS, _JOIN_SECONDS = 0.1, 5
 _OF_ASYNCIO = ("no running event loop", "no current event loop", "unrecognized yield message")
 _OF_TRIO = ("must be called from async context", "Task got bad yield")
 
@@ -34,6 +38,14 @@ def wrong_loop_error(error: BaseException, runtime: str) -> BaseException:
     return explained
 
 
+def _follows_cancellation(error: BaseException | None) -> bool:
+    import asyncio
+
+    while not (error is None or isinstance(error, asyncio.CancelledError)):
+        error = error.__context__
+    return error is not None
+
+
 class _Call:
     def __init__(
         self, function: Callable[[], Awaitable[Any]], token: trio.lowlevel.TrioToken
@@ -41,6 +53,7 @@ class _Call:
         self._function, self._token, self.done = function, token, trio.Event()
         self.task: asyncio.Task[None] | None = None
         self.outcome: tuple[Any, BaseException | None] | None = None
+        self._cancelled_by_us = False
 
     def begin(self, loop: "asyncio.AbstractEventLoop") -> None:
         self.task = loop.create_task(self._run(), name="yukta node")
@@ -51,19 +64,26 @@ class _Call:
 
         try:
             self.outcome = await self._function(), None
-        except asyncio.CancelledError as error:
-            if self.task is not None and self.task.cancelling():
+        except BaseException as error:
+            if not is_node_error(error) or is_exit_on_signal(error):
                 raise
-            failure = RuntimeError("something that the node awaited was cancelled")
-            self.outcome, failure.__cause__ = (None, failure), error
-        except (Exception, SystemExit) as error:  # an exit would stop the application's loop
+            assert self.task is not None
+            if self.task.cancelling():
+                if isinstance(error, asyncio.CancelledError):
+                    raise
+                # The count alone proves nothing: before 3.13, a failed TaskGroup leaves it raised.
+                if not self._cancelled_by_us and _follows_cancellation(error):
+                    return
             self.outcome = None, error
 
     def cancel(self) -> None:
         assert self.task is not None
+        self._cancelled_by_us = True
         self.task.cancel()
 
-    def _wake(self, _: object) -> None:
+    def _wake(self, task: "asyncio.Task[None]") -> None:
+        if not task.cancelled():
+            task.exception()  # it has stopped the loop already, and needs no second report
         with contextlib.suppress(trio.RunFinishedError):
             self._token.run_sync_soon(self.done.set)
 
@@ -96,7 +116,18 @@ class AsyncioHost:
         return self._loop
 
     async def run(self, function: Callable[[], Awaitable[Result]]) -> Result:
+        """For what is no node, and so is not done again."""
+        try:
+            return await self.run_node(function, None)
+        except Interrupted as error:
+            raise Unavailable(str(error), "shutdown") from None
+
+    async def run_node(
+        self, function: Callable[[], Awaitable[Result]], runtime: "Runtime | None"
+    ) -> Result:
         """Cancelling this cancels the asyncio task, and waits for it to unwind."""
+        import asyncio
+
         loop, call = self._running_loop(), _Call(function, self._token)
         self.in_flight += 1
         try:
@@ -112,13 +143,12 @@ class AsyncioHost:
         finally:
             self.in_flight -= 1
         if call.outcome is None:
-            # As `asyncio.run` ends, it cancels every task. That is no failure of the node's work.
-            await trio.sleep(_TEARDOWN_SECONDS)
-            if not loop.is_running():
-                await trio.sleep_forever()
-            raise RuntimeError("someone else cancelled the node's asyncio task")
+            raise Interrupted("someone else cancelled the asyncio task, or ended its loop")
         value, error = call.outcome
         call.outcome = None
+        if isinstance(error, asyncio.CancelledError):
+            kind = Interrupted if runtime is not None and runtime.closing else RuntimeError
+            raise kind("something that the node awaited was cancelled") from error
         if error is not None:
             raise error
         result: Result = value

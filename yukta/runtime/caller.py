@@ -40,7 +40,8 @@ class Caller:
 
 
 def _on_asyncio(call: Callable[["Attempt"], Any], attempt: "Attempt") -> Any:
-    return attempt.lane.run.runtime.asyncio.run(functools.partial(call, attempt))
+    runtime = attempt.lane.run.runtime
+    return runtime.asyncio.run_node(functools.partial(call, attempt), runtime)
 
 
 def _call_of(behaviour: Processor) -> Callable[["Attempt"], Any]:

@@ -14,6 +14,7 @@ from yukta.messages import iso_time
 from yukta.nodes import ERROR_PORT
 from yukta.runtime.deliveries import Delivery, Output
 from yukta.runtime.flow import FAILURE_KEYS
+from yukta.runtime.interruptions import Interrupted, put_off
 from yukta.runtime.waits import back_off
 from yukta.runtime.watched import report
 from yukta.secrets import Mask
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 
 _MAX_ERROR_CHARS = 8000
 _OWN_PACKAGES = ("yukta", "yukta_plugins")
+_CALLERS = ("yukta", "trio", "outcome")
 _RUNTIME_FOLDER = str(Path(__file__).parent)
 
 
@@ -50,8 +52,17 @@ def error_text(error: BaseException, mask: Mask) -> str:
     return storable(": ".join(filter(None, (type(error).__name__, detail))), mask, _MAX_ERROR_CHARS)
 
 
+def _begin_at_the_node(error: BaseException) -> None:
+    """Drop the frames by which the engine got to the node's code."""
+    entry = error.__traceback__
+    while entry and entry.tb_frame.f_globals.get("__name__", "").partition(".")[0] in _CALLERS:
+        entry = entry.tb_next
+    error.__traceback__ = entry or error.__traceback__
+
+
 def describe(node_id: str, error: BaseException, mask: Mask) -> tuple[Fault, BaseException | None]:
     """The fault to store, and the exception to pass on unless it holds a secret."""
+    _begin_at_the_node(error)
     report = traceback.TracebackException.from_exception(error)
     own_frames = [frame for frame in report.stack if not frame.filename.startswith(_RUNTIME_FOLDER)]
     report.stack = traceback.StackSummary.from_list(own_frames)
@@ -70,6 +81,8 @@ def describe(node_id: str, error: BaseException, mask: Mask) -> tuple[Fault, Bas
 
 
 def handle_failure(attempt: "Attempt", error: BaseException) -> None:
+    if isinstance(_sole(error), Interrupted) and put_off(attempt):
+        return None
     lane, delivery = attempt.lane, attempt.delivery
     run, node, progress = lane.run, lane.node, delivery.progress
     policy, retry = node.policy, node.policy.retry

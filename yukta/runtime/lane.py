@@ -43,8 +43,8 @@ class _Outbox:
 class Lane(Station):
     __slots__ = (
         "_halted", "_outbox", "_stepped", "active", "attempts", "batch_size", "caller",
-        "clocks_held_at", "heartbeat_at", "held_back_by", "idle_timeout", "inbox", "last_activity",
-        "slots_used",
+        "clocks_held_at", "heartbeat_at", "held_back_by", "idle_timeout", "inbox", "interruptions",
+        "last_activity", "slots_used",
     )  # fmt: skip
 
     def __init__(self, run: "Run", node: GraphNode, caller: Caller) -> None:
@@ -59,6 +59,7 @@ class Lane(Station):
         self._outbox: _Outbox | None = None
         self._halted: tuple[Delivery, ...] = ()  # due for an attempt, and paused
         self._stepped: tuple[int, ...] = ()  # let in by a step, so a pause does not halt them
+        self.interruptions: dict[int, int] | None = None  # how many, by delivery
         self.heartbeat_at: float | None = None
         self.clocks_held_at: float | None = None
         if run.gated:

@@ -62,7 +62,8 @@ class Stream:
     async def run(self) -> Wait | None:
         node = self._lane.node
         if node.style.awaits and node.traits.runtime == "asyncio":
-            await self._lane.run.runtime.asyncio.run(self._drive_on_asyncio)
+            runtime = self._lane.run.runtime
+            await runtime.asyncio.run_node(self._drive_on_asyncio, runtime)
         elif node.style.awaits:
             await self._drive_async(self._open())
         elif node.traits.pure or node.traits.quick:
