@@ -212,3 +212,41 @@ def test_run_works_inside_a_running_loop(loop):
             flow_of(abs).run("text")
 
     loop(cell)
+
+
+def test_nodes_that_wait_for_the_engine_leave_threads_for_what_they_wait_for():
+    inside, most = [], []
+
+    def parent(number):
+        inside.append(number)
+        most.append(len(inside))
+        try:
+            return session.run("child", number)
+        finally:
+            inside.remove(number)
+
+    child = yukta.Workflow("child")
+    child.input.then(abs).output()
+    settings = {"yukta.execution.max-threads": 2}
+    with blocking.open_engine(":memory:", settings=settings) as engine:
+        session = engine.define("shop", flow_of(parent), child)
+        runs = [session.start("flow", -number) for number in range(20)]
+        assert [run.result() for run in runs] == list(range(20))
+    assert max(most) < 10
+
+
+def test_nodes_that_work_keep_to_the_cap_on_threads():
+    inside, most, pair = [], [], threading.Barrier(2, timeout=10)
+
+    def work(number):
+        inside.append(number)
+        pair.wait()
+        most.append(len(inside))
+        pair.wait()
+        inside.remove(number)
+
+    with blocking.open_engine(":memory:", settings={"yukta.execution.max-threads": 2}) as engine:
+        session = engine.define("shop", flow_of(work))
+        runs = [session.start("flow", number) for number in range(20)]
+        assert {run.wait() for run in runs} == {"SUCCESS"}
+    assert max(most) == 2

@@ -1,6 +1,7 @@
 """One try at one message: calling the node in the right way, under its clocks."""
 
 import contextlib
+import functools
 import inspect
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar, cast
@@ -174,6 +175,8 @@ class Attempt:
     async def in_thread(self, function: Callable[[], Result]) -> Result:
         """If cancelled, the thread goes on and keeps the attempt's slot until it returns."""
         limiter = cast(trio.CapacityLimiter, self)
+        if not self.lane.node.style.streams:
+            function = functools.partial(self.lane.run.runtime.threads.call_holding, function)
         boxed = await trio.to_thread.run_sync(
             lambda: [function()], abandon_on_cancel=True, limiter=limiter, thread_name="yukta node"
         )
@@ -182,13 +185,10 @@ class Attempt:
     # As trio's limiter, the attempt learns when its thread really starts and returns.
     async def acquire_on_behalf_of(self, borrower: object) -> None:
         threads = self.lane.run.runtime.threads
-        try:
-            # A held-back generator would keep its share from the very nodes that it waits for.
-            if not self.lane.node.style.streams:
-                threads.acquire_on_behalf_of_nowait(borrower)
-        except trio.WouldBlock:
+        # A held-back generator would keep its share from the very nodes that it waits for.
+        if not (self.lane.node.style.streams or threads.take_if_free()):
             self._stop_clocks()
-            await threads.acquire_on_behalf_of(borrower)
+            await threads.take_in_turn()
             if self.lane.caller.timed:
                 self.restart_clocks()
         self.thread_running = True
@@ -196,7 +196,7 @@ class Attempt:
     def release_on_behalf_of(self, borrower: object) -> None:
         runtime = self.lane.run.runtime
         if not self.lane.node.style.streams:
-            runtime.threads.release_on_behalf_of(borrower)
+            runtime.threads.give_back()
         self.thread_running = False
         if self._concluded and not runtime.closed:
             runtime.scheduler.soon(self._give_slot_back)

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import trio
 
 from yukta.errors import Unavailable
+from yukta.runtime.threads import acquire_aside
 
 Result = TypeVar("Result")
 Salvage = Callable[[Any], None] | None
@@ -126,7 +127,7 @@ class Portal:
         if not self.post(self._begin, job):
             raise _closed()
         try:
-            done.acquire()
+            acquire_aside(done)
         except BaseException:
             # With a bound, because the interrupt may have come just after the lock did.
             if self.post(job.cancel) and done.acquire(timeout=1) and salvage and job.value:

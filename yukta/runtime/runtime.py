@@ -32,6 +32,7 @@ from yukta.runtime.portal import Portal
 from yukta.runtime.resources import Resources
 from yukta.runtime.run import Run
 from yukta.runtime.scheduler import Scheduler, Timer
+from yukta.runtime.threads import Threads
 from yukta.runtime.throttle import Throttle
 from yukta.runtime.workers import Workers
 from yukta.secrets import Secrets
@@ -66,7 +67,7 @@ class Runtime:
         self.committer = Committer(store, self.scheduler, count_error) if store.durable else None
         self.resources = Resources(nursery)
         self.workers = Workers(nursery, self)
-        self.threads = trio.CapacityLimiter(settings.max_threads)
+        self.threads = Threads(settings.max_threads, self.scheduler)
         self.library = Library(registry, groups, store, clock, asyncio.is_preferred)
         self.secrets = Secrets(registry.hook.yukta_secret, self.library.sessions)
         self.admission = Admission(self)
