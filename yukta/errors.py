@@ -2,7 +2,9 @@
 
 import contextlib
 import math
+import pickle
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import attrs
 
@@ -23,6 +25,14 @@ def sole_exception() -> Iterator[None]:
 
 class YuktaError(Exception):
     """Base of all of Yukta's own errors."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # The usual way gives the finished text to the constructor, which takes its parts.
+        return _unconstructed, (type(self), self.args), dict(vars(self))
+
+
+def _unconstructed(kind: type[YuktaError], args: tuple[Any, ...]) -> YuktaError:
+    return kind.__new__(kind, *args)
 
 
 class NotFound(YuktaError, LookupError):
@@ -103,6 +113,14 @@ class ExecutionFailed(YuktaError):
         self.error, self.traceback, self.cause = error, traceback, cause
         where = f" at node {node!r}" if node else ""
         super().__init__(f"Execution {execution_id} ended {status}{where}" + _detail(error))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        make, arguments, state = super().__reduce__()
+        try:
+            pickle.loads(pickle.dumps(self.cause))
+        except Exception:  # the node's own exception cannot travel, but its text does
+            state["cause"] = None
+        return make, arguments, state
 
 
 def _detail(error: str | None) -> str:
