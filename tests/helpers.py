@@ -35,7 +35,8 @@ def session(*workflows, id="test"):
 
 
 async def start(engine, flow, payload=None):
-    """Save and start a `Workflow`, or a workflow in JSON."""
+    """Save and start a `Workflow`, or a workflow in JSON. As over HTTP, None is `{}`."""
+    payload = {} if payload is None else payload
     if isinstance(flow, yukta.Workflow):
         return await (await engine.define("test", flow)).start(flow, payload)
     return await (await engine.load(session(flow))).start(flow["workflowId"], payload)

@@ -12,7 +12,7 @@ from yukta.catalogue import NodeType
 from yukta.control.admission import Limits
 from yukta.control.event_feed import Types
 from yukta.control.schedules import Missed, Overlap, Schedule
-from yukta.definition.builder import Workflow
+from yukta.definition.builder import Input, Workflow
 from yukta.definition.functions import Seconds
 from yukta.definition.layout import Layout
 from yukta.definition.records import SessionDefinition, WorkflowDefinition
@@ -29,7 +29,7 @@ from yukta.runtime.status_history import Snapshot
 from yukta.settings import SettingGroups
 from yukta.status import Status, StopMode
 from yukta.supervisors import SupervisorStatus
-from yukta.values import Json
+from yukta.values import NO_PAYLOAD, Json
 
 class Reader(Generic[Item]):
     """Awaited, it gives the items so far. Iterated, it follows them until the run is over.
@@ -237,8 +237,8 @@ class Session:
         """Its ports and order, and whatever keeps this engine from running it."""
     async def start(
         self,
-        workflow: str | Workflow,
-        payload: Any = None,
+        workflow: str | Workflow[Input],
+        payload: Input = NO_PAYLOAD,
         *,
         key: str | None = None,
         key_expires: bool = False,
@@ -258,17 +258,28 @@ class Session:
         A run that finds no slot is queued by *priority*, or the payload's `yukta.priority`, or else
         refused with `OverLimit`. A *paused* one does nothing until it is resumed.
         """
+    @overload
     async def run(
         self,
-        workflow: str | Workflow,
-        payload: Any = None,
+        workflow: str | Workflow[Input],
+        payload: Input = NO_PAYLOAD,
+        *,
+        key: str | None = None,
+        priority: float | None = None,
+        version: str | None = None,
+        type: type[Typed],
+    ) -> Typed: ...
+    @overload
+    async def run(
+        self,
+        workflow: str | Workflow[Input],
+        payload: Input = NO_PAYLOAD,
         *,
         key: str | None = None,
         priority: float | None = None,
         version: str | None = None,
         type: Any = None,
-    ) -> Any:
-        """Start a run, and wait for its only result."""
+    ) -> Any: ...
     async def stop_all(
         self,
         workflow: str | Workflow,
@@ -292,12 +303,12 @@ class Session:
     async def approval(self, id: str) -> Approval: ...
     async def schedule(
         self,
-        workflow: str | Workflow,
+        workflow: str | Workflow[Input],
         *,
         cron: str | None = None,
         every: Seconds | None = None,
         id: str | None = None,
-        payload: Any = None,
+        payload: Input = NO_PAYLOAD,
         zone: str = "UTC",
         missed: Missed = "latest",
         overlap: Overlap = "skip",

@@ -1,7 +1,7 @@
 """A session: a named group of workflows, with their runs, approvals, versions and schedules."""
 
 from time import perf_counter
-from typing import Any, Unpack, get_args
+from typing import Any, Unpack, get_args, overload
 
 import attrs
 import trio
@@ -11,20 +11,20 @@ from yukta.control.approvals import is_within
 from yukta.control.schedules import Missed, Overlap, Schedule, Stored
 from yukta.control.starting import find_by_key, has_expired, start_once
 from yukta.control.steering import checked_priority, stop_mode
-from yukta.definition.builder import Workflow
+from yukta.definition.builder import Input, Workflow
 from yukta.definition.functions import Seconds, as_seconds
 from yukta.definition.layout import Layout
 from yukta.definition.mermaid import to_mermaid
 from yukta.definition.records import SessionDefinition, WorkflowDefinition
 from yukta.definition.versions import MAX_NOTE, Diff, Version, diff
 from yukta.errors import Conflict, Invalid, NotFound, YuktaError
-from yukta.execution import Approval, Execution, sealed_argument
+from yukta.execution import Approval, Execution, Typed, sealed_argument
 from yukta.listings import RunFilter, list_approvals, list_runs
 from yukta.progress import RunSummary
 from yukta.runtime.run import Run
 from yukta.runtime.runtime import Runtime
 from yukta.status import Status, StopMode
-from yukta.values import Json, copy_json
+from yukta.values import NO_PAYLOAD, Json, copy_json
 
 _SHORTEST_INTERVAL, _FORCE_SECONDS = 0.001, 30
 
@@ -63,8 +63,8 @@ class Session:
 
     async def start(
         self,
-        workflow: str | Workflow,
-        payload: Any = None,
+        workflow: str | Workflow[Input],
+        payload: Input = NO_PAYLOAD,
         *,
         key: str | None = None,
         key_expires: bool = False,
@@ -88,7 +88,7 @@ class Session:
         if perf_counter() > runtime.scheduler.slice_end:
             await runtime.scheduler.breathe()
         runtime.check_starting()
-        sealed = {} if payload is None else sealed_argument(runtime, payload, "payload")
+        sealed = {} if payload is NO_PAYLOAD else sealed_argument(runtime, payload, "payload")
         if type(sealed) is dict:
             version = sealed.get("yukta.version") if version is None else version
             priority = sealed.get("yukta.priority") if priority is None else priority
@@ -96,7 +96,7 @@ class Session:
         if priority is not None:
             facts["priority"] = checked_priority(priority)
         if version is None:
-            plan = self._library.plan_of(self.id, _id(workflow))
+            plan = self._library.plan_to_start(self.id, workflow)
         else:
             saved = self._library.version(self.id, _id(workflow), version)
             plan = self._library.plan_for(self.id, saved.read())
@@ -108,10 +108,32 @@ class Session:
             await runtime.acknowledge(run)
         return Execution(runtime, run.file)
 
+    @overload
     async def run(
         self,
-        workflow: str | Workflow,
-        payload: Any = None,
+        workflow: str | Workflow[Input],
+        payload: Input = NO_PAYLOAD,
+        *,
+        key: str | None = None,
+        priority: float | None = None,
+        version: str | None = None,
+        type: type[Typed],
+    ) -> Typed: ...
+    @overload
+    async def run(
+        self,
+        workflow: str | Workflow[Input],
+        payload: Input = NO_PAYLOAD,
+        *,
+        key: str | None = None,
+        priority: float | None = None,
+        version: str | None = None,
+        type: Any = None,
+    ) -> Any: ...
+    async def run(
+        self,
+        workflow: str | Workflow[Input],
+        payload: Input = NO_PAYLOAD,
         *,
         key: str | None = None,
         priority: float | None = None,
@@ -188,12 +210,12 @@ class Session:
 
     async def schedule(
         self,
-        workflow: str | Workflow,
+        workflow: str | Workflow[Input],
         *,
         cron: str | None = None,
         every: Seconds | None = None,
         id: str | None = None,
-        payload: Any = None,
+        payload: Input = NO_PAYLOAD,
         zone: str = "UTC",
         missed: Missed = "latest",
         overlap: Overlap = "skip",
@@ -206,6 +228,8 @@ class Session:
         runtime, workflow_id = self._runtime, _id(workflow)
         runtime.check_starting()
         self._library.workflow(self.id, workflow_id)
+        if isinstance(workflow, Workflow):
+            self._library.plan_to_start(self.id, workflow)
         if (cron is None) == (every is None):
             raise Invalid("a schedule needs exactly one of cron= and every=")
         seconds = None if every is None else as_seconds(every)
@@ -218,7 +242,7 @@ class Session:
         for name, text in (("id", id), ("zone", zone), ("cron", "*" if cron is None else cron)):
             if not (isinstance(text, str) and text.strip() and text.isprintable()):
                 raise Invalid(f"a schedule's {name} is printable text; got {text!r:.80}")
-        sealed = {} if payload is None else sealed_argument(runtime, payload, "payload")
+        sealed = {} if payload is NO_PAYLOAD else sealed_argument(runtime, payload, "payload")
         stored = Stored(workflow_id, cron, seconds, zone, missed, overlap, sealed)
         try:
             schedule = runtime.schedules.put(self.id, id, stored)

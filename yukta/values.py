@@ -30,6 +30,14 @@ _NOT_ENCODABLE = (TypeError, ValueError, RecursionError, OverflowError, msgspec.
 _TOO_LARGE = f"is larger than the limit of {MAX_BYTES >> 20} MiB"
 _TOO_DEEP = f"the value is nested more than {MAX_DEPTH} levels deep, or contains itself"
 
+
+class _Absent(enum.Enum):
+    NO_PAYLOAD = enum.auto()
+
+
+NO_PAYLOAD: Any = _Absent.NO_PAYLOAD
+"""The default of a start payload, which is then `{}`. None is a payload like any other."""
+
 encode = msgspec.json.Encoder().encode
 decode = msgspec.json.Decoder().decode
 

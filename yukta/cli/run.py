@@ -71,8 +71,10 @@ def _read_payload(text: str | None, path: str | None) -> Json:
         raise click.UsageError("give --payload or --payload-file, not both")
     with as_usage_error():
         if path is not None:
-            return read_json(path)
-        return None if text is None else parse_json(text, "--payload")
+            payload = read_json(path)
+        else:
+            payload = None if text is None else parse_json(text, "--payload")
+    return {} if payload is None else payload
 
 
 def _choose(wanted: str | None, ids: list[str]) -> str:

@@ -44,6 +44,6 @@ def accept_call(
                 secret = functools.partial(runtime.secrets.find, session_id=session_id)
                 lowered = {name.lower(): value for name, value in headers.items()}
                 payload, key = node.behaviour.accept(HookCall(lowered, body, secret))
-                return plan.outline.workflow_id, payload, key
+                return plan.outline.workflow_id, {} if payload is None else payload, key
     # The same for an unknown session, because the caller has shown no key.
     raise NotFound("No webhook has this path")

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import attrs
 
 from yukta.control.hooks import refuse_shared_paths, runnable_plans
+from yukta.definition.builder import Workflow
 from yukta.definition.layout import Layout
 from yukta.definition.records import SessionDefinition, WorkflowDefinition
 from yukta.definition.site import Surroundings
@@ -92,6 +93,17 @@ class Library:
         if (plan := self._plans.get((session_id, workflow_id))) is None:
             definition = self.workflow(session_id, workflow_id)
             plan = self._plans[session_id, workflow_id] = self.plan_for(session_id, definition)
+        return plan
+
+    def plan_to_start(self, session_id: str, workflow: str | Workflow) -> Plan:
+        """The current one, which a `Workflow` must not differ from."""
+        if isinstance(workflow, str):
+            return self.plan_of(session_id, workflow)
+        plan = self.plan_of(session_id, workflow.id)
+        if plan.revision is not workflow._revision:
+            functions = self._functions.get((session_id, workflow.id), {})
+            workflow._check_is(plan.outline.hash, functions)
+            plan.revision = workflow._revision
         return plan
 
     def plan_for(self, session_id: str, definition: WorkflowDefinition) -> Plan:

@@ -21,14 +21,14 @@ from yukta.definition.files import read_workflow
 from yukta.definition.functions import Seconds, as_seconds, by_name, name_of, options_of
 from yukta.definition.mermaid import to_mermaid
 from yukta.definition.records import WorkflowDefinition
-from yukta.errors import Invalid, Problem
+from yukta.errors import Invalid, Problem, YuktaError
 from yukta.loops import running_loop
 from yukta.messages import Failure
 from yukta.nodes import DEFAULT_PORT, ERROR_PORT, Node
 from yukta.outcomes import Route, Skip
 from yukta.records import fields_by_key, write_record
 from yukta.settings import Settings
-from yukta.values import Json
+from yukta.values import NO_PAYLOAD, Json
 
 if TYPE_CHECKING:
     from yukta.runtime.context import Context
@@ -36,6 +36,7 @@ if TYPE_CHECKING:
 Input = TypeVar("Input", default=Any)
 Payload = TypeVar("Payload", covariant=True, default=Any)
 Output = TypeVar("Output", default=Any)
+Typed = TypeVar("Typed")
 Taking: TypeAlias = Callable[Concatenate[Input, ...], Output]
 Sent: TypeAlias = Output | Skip | Route
 
@@ -82,6 +83,7 @@ class Workflow(Generic[Input]):
                 raise Invalid(f"cannot connect steps of {parent.workflow.id!r} and {self.id!r}")
             outlets += parent.outlets
         self._nodes[id] = type_name, config
+        self._revision = object()  # by which an engine knows a graph that it has seen
         self._edges += [(source, port, id) for source, port in outlets]
         return Step(self, ((id, None),))
 
@@ -127,6 +129,16 @@ class Workflow(Generic[Input]):
     def to_json(self) -> dict[str, Json]:
         return self.definition().to_json()
 
+    def _check_is(self, hash: str, functions: Mapping[str, Callable[..., Any]]) -> None:
+        """Raises `Invalid` unless it is the workflow that was defined with these."""
+        others = [id for id, function in self.functions.items() if functions.get(id) != function]
+        if (is_other_graph := self.definition().hash() != hash) or others:
+            difference = "graph" if is_other_graph else f"function for {others[0]!r}"
+            raise Invalid(
+                f"this Workflow has another {difference} than the {self.id!r} that is defined;"
+                f" define() it first, or pass the id {self.id!r} to mean the defined one"
+            )
+
     def to_mermaid(self) -> str:
         return to_mermaid(self.definition())
 
@@ -137,9 +149,27 @@ class Workflow(Generic[Input]):
         types = {id: type_name for id, (type_name, _) in self._nodes.items()}
         return to_svg(self.id, types, self._edges, marked)
 
+    @overload
     def run(
         self,
-        payload: Input | None = None,
+        payload: Input = NO_PAYLOAD,
+        *,
+        type: type[Typed],
+        settings: Settings | Mapping[str, Any] | None = None,
+        plugins: Iterable[object] = (),
+    ) -> Typed: ...
+    @overload
+    def run(
+        self,
+        payload: Input = NO_PAYLOAD,
+        *,
+        type: Any = None,
+        settings: Settings | Mapping[str, Any] | None = None,
+        plugins: Iterable[object] = (),
+    ) -> Any: ...
+    def run(
+        self,
+        payload: Input = NO_PAYLOAD,
         *,
         type: Any = None,
         settings: Settings | Mapping[str, Any] | None = None,
@@ -148,6 +178,8 @@ class Workflow(Generic[Input]):
         """Run once, in memory, and return the only result. It blocks, also in a notebook."""
         import trio
 
+        from yukta.bridge.home import Home
+        from yukta.bridge.idle_threads import end_idle_threads
         from yukta.engine import open_engine
 
         async def run_once() -> Any:
@@ -162,15 +194,20 @@ class Workflow(Generic[Input]):
                         raise Invalid(f"nobody can answer {stuck[0]!r} in run(); use open_engine")
                 return await run.result(type=type)
 
-        if running_loop() is None:
-            return trio.run(run_once)
-        from yukta.bridge.home import Home
-
-        home = Home(contextlib.nullcontext)
         try:
-            return home.portal.block_on(run_once)
-        finally:
-            home.close(patient=False)
+            if running_loop() is None:
+                try:
+                    return trio.run(run_once)
+                finally:
+                    end_idle_threads()
+            home = Home(contextlib.nullcontext)
+            try:
+                return home.portal.block_on(run_once)
+            finally:
+                home.close(patient=False)
+        except YuktaError as error:
+            error.__traceback__ = None  # its text and its cause say all; trio's frames bury them
+            raise
 
 
 @attrs.frozen

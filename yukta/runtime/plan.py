@@ -13,6 +13,7 @@ class Plan:
     def __init__(self, session_id: str, graph: Graph, default_timeout: float) -> None:
         definition, nodes = graph.definition, graph.nodes
         self.graph = graph
+        self.revision: object = None  # of the `Workflow` that was last found to be the same
         self.frames = [frame_for(node) for node in nodes]
         self.callers = [Caller.of(node) for node in nodes]
         self.terminal_count = sum(node.is_terminal for node in nodes)

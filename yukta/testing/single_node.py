@@ -50,7 +50,7 @@ def run_node(
     with open_harness(store, settings=settings, plugins=plugins, runtime=runtime) as harness:
         flow = _around(harness, node, dict(config or {}), list(ports), payloads)
         is_trigger = not flow.functions.get("payloads")
-        run = harness.start(flow, payloads[0] if is_trigger and payloads else None)
+        run = harness.start(flow, payloads[0] if is_trigger and payloads else {})
         harness.finish(run)
         run.results()
         outputs: dict[str, list[Json]] = {}

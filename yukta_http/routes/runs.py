@@ -38,7 +38,8 @@ async def start_run(
     session = await call.engine.session(body.session_id)
     if wait := _WAIT.search(prefer):
         call.hold_stream()
-    run = await session.start(body.workflow_id, body.payload, key=key, key_expires=True)
+    payload = {} if body.payload is None else body.payload
+    run = await session.start(body.workflow_id, payload, key=key, key_expires=True)
     if wait and (outcome := await _outcome_within(run, min(int(wait[1]), _LONGEST_WAIT))):
         return Finished(outcome, "Workflow finished", {"Preference-Applied": f"wait={wait[1]}"})
     return ExecutionId(run.id)
