@@ -194,3 +194,100 @@ def test_workflows_for_asyncio_programs_can_be_tested(yukta_harness):
     flow = yukta.Workflow("flow")
     flow.input.then(nap).output()
     assert [yukta_harness.run(flow, 1)] == run_node(nap, 1, runtime="asyncio").outputs == [1]
+
+
+def flow_of(function, id="flow"):
+    flow = yukta.Workflow(id)
+    flow.input.then(function, id="work").output()
+    return flow
+
+
+def test_fakes_hold_however_a_run_is_started(yukta_harness):
+    flow = flow_of(real := mock.Mock())
+    early = yukta_harness.engine.define("early", flow)
+    yukta_harness.fake("work", lambda _: "fake")
+    late = yukta_harness.engine.define("late", flow)
+    loaded = yukta_harness.engine.load(session(chain(node("work", "DELAY", delayMs=1))))
+    assert early.run(flow) == late.run(flow) == loaded.run("flow") == "fake"
+    with pytest.raises(yukta.Invalid, match="another graph"):
+        late.run(flow_of(abs))
+    yukta_harness.fake("wrok", abs)
+    for start in (
+        lambda: late.run(flow),
+        lambda: loaded.run("flow"),
+        lambda: yukta_harness.skip(1),
+    ):
+        with pytest.raises(yukta.Invalid, match="did you mean 'work'"):
+            start()
+    assert not real.called
+
+
+@attrs.frozen
+class Order:
+    count: int
+
+
+def test_a_fake_has_the_input_type_and_runtime_of_its_original(yukta_harness):
+    @yukta.node(runtime="asyncio")
+    async def charge(order: Order): ...
+
+    async def on_asyncio(order, ctx):
+        return await asyncio.sleep(0.001, order.count * ctx.attempt)
+
+    @yukta.node(runtime="trio")
+    async def with_its_own(order: dict):
+        await trio.sleep(1)
+        return order["count"]
+
+    def generate(order):
+        yield order.count
+
+    for fake in (lambda order: order.count, on_asyncio, with_its_own, generate):
+        yukta_harness.fake("work", fake)
+        assert yukta_harness.run(flow_of(charge), {"count": 3}) == 3
+
+
+def rows(_):
+    yield 0
+
+
+async def rows_later(_):
+    yield 0
+
+
+@pytest.mark.parametrize("original", [rows, rows_later])
+@pytest.mark.parametrize("kind", [mock.Mock, mock.AsyncMock])
+def test_the_fake_of_a_generator_streams_what_it_returns(yukta_harness, original, kind):
+    yukta_harness.fake("work", kind(side_effect=[iter([1, 2]), [3, 4]]))
+    assert yukta_harness.start(flow_of(original)).results() == [1, 2]
+    assert yukta_harness.start("flow").results() == [3, 4]
+
+
+def test_handles_and_registered_types_outlast_a_crash(yukta_harness):
+    engine = yukta_harness.engine
+    engine.register(Repeat)
+    flow = yukta.Workflow("flow")
+    flow.input.approval("manager").then(Repeat(2)).output()
+    shop = engine.define("shop", flow)
+    run = shop.start(flow, 1)
+    approval = run.next_approval()
+    yukta_harness.crash_and_restart()
+    yukta_harness.crash_and_restart()
+    approval.answer("approve")
+    assert run.results() == [1, 1]
+    assert len(shop.history()) == len(engine.executions()) == 1
+
+
+def test_finishing_one_run_minds_no_other(yukta_harness):
+    def asking(id, timeout):
+        flow = yukta.Workflow(id)
+        flow.input.approval(id, timeout).output()
+        return flow
+
+    timed = yukta_harness.start(asking("timed", 86400))
+    with pytest.raises(yukta.Conflict, match="approval 'endless'"):
+        yukta_harness.run(asking("endless", None))
+    delayed = yukta.Workflow("delayed")
+    delayed.input.then(Delay(delay_ms=1000)).output()
+    assert yukta_harness.run(delayed, 1) == 1
+    assert timed.progress().status == "RUNNING"

@@ -62,7 +62,7 @@ def building() -> None:
     priced.then(words)  # type: ignore[arg-type]
     priced.then(ship).then(positive)  # type: ignore[arg-type]
     priced.then(total)  # type: ignore[arg-type]
-    flow.run("no order")  # type: ignore[arg-type]
+    flow.run("no order")  # type: ignore[call-overload]
 
 
 def in_a_script(flow: yukta.Workflow[Order], harness: Harness) -> None:
@@ -74,6 +74,15 @@ def in_a_script(flow: yukta.Workflow[Order], harness: Harness) -> None:
         assert_type(run.logs().so_far(), list[yukta.LogLine])
         assert_type(engine.session("shop").approvals(run)[0].id, str)
         assert_type(harness.finish(harness.start(flow)), yukta.Status)
+        shop = engine.session("shop")
+        assert_type(shop.run(flow, Order(1), type=int), int)
+        assert_type(harness.run(flow, Order(1), type=int), int)
+        assert_type(flow.run(Order(1), type=int), int)
+        assert_type(run.next_approval().name, str)
+        shop.start("checkout", "anything")
+        shop.start(flow, "no order")  # type: ignore[misc]
+        shop.run(flow, "no order")  # type: ignore[misc]
+        harness.start(flow, "no order")  # type: ignore[misc]
         run.pause(bye="me")  # type: ignore[call-arg]
 
 

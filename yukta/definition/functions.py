@@ -52,6 +52,10 @@ def options_of(function: Callable[..., Any]) -> NodeOptions:
     return getattr(unbound(function), _OPTIONS, NodeOptions())
 
 
+def set_options(function: Callable[..., Any], options: NodeOptions) -> None:
+    setattr(function, _OPTIONS, options)
+
+
 @overload
 def node(function: Function, /) -> Function: ...
 @overload
@@ -139,7 +143,7 @@ def node(
             raise Invalid(f"{name_of(function)} is async, so it can wait; drop pure=True or async")
         # A new object, so that one function can be decorated in several ways.
         decorated = _duplicate(function)
-        setattr(decorated, _OPTIONS, options)
+        set_options(decorated, options)
         return decorated
 
     return decorate if function is None else decorate(function)

@@ -3,18 +3,20 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, Self
+from typing import Any, Self, overload
 
 from yukta.blocking import Approval, Engine, Execution, Session
-from yukta.definition.builder import Workflow
+from yukta.definition.builder import Input, Workflow
 from yukta.definition.functions import Seconds
 from yukta.engine import SessionSource
+from yukta.execution import Typed
 from yukta.nodes import LoopName
 from yukta.settings import Settings
 from yukta.status import Status
+from yukta.values import NO_PAYLOAD
 
 class Harness:
-    """An engine for a test. The sessions and runs that it returns stay usable over a restart."""
+    """An engine for a test. Its sessions, runs and approvals stay usable over a restart."""
     @property
     def engine(self) -> Engine: ...
     def define(self, *workflows: Workflow, session: str = "test") -> Session:
@@ -26,10 +28,18 @@ class Harness:
 
         The node keeps its edges, retries and timeouts. A `unittest.mock.Mock` will do.
         """
-    def start(self, workflow: Workflow | str, payload: Any = None, **options: Any) -> Execution:
+    def start(
+        self, workflow: Workflow[Input] | str, payload: Input = NO_PAYLOAD, **options: Any
+    ) -> Execution:
         """Start a run, as `Session.start` does. A `Workflow` is defined first."""
-    def run(self, workflow: Workflow | str, payload: Any = None, *, type: Any = None) -> Any:
-        """Start a run, skip whatever time it waits, and return its only result."""
+    @overload
+    def run(
+        self, workflow: Workflow[Input] | str, payload: Input = NO_PAYLOAD, *, type: type[Typed]
+    ) -> Typed: ...
+    @overload
+    def run(
+        self, workflow: Workflow[Input] | str, payload: Input = NO_PAYLOAD, *, type: Any = None
+    ) -> Any: ...
     def settle(self) -> None:
         """Return once all that remains is to wait: for time, an approval or a command."""
     def skip(self, duration: Seconds) -> None:

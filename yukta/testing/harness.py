@@ -1,32 +1,33 @@
 """An engine for a test: its time can be skipped, its nodes faked, and its process crashed."""
 
 import contextlib
+import gc
 import math
 import os
 import tempfile
 import time
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, overload
 
 import attrs
 import trio
 import trio.testing
 
-from yukta.definition.builder import Workflow
-from yukta.definition.files import read_json
+from yukta.control.approvals import is_within
+from yukta.definition.builder import Input, Workflow
 from yukta.definition.functions import Seconds, as_seconds
 from yukta.engine import Engine, SessionSource, open_engine
 from yukta.errors import Conflict, Invalid, NotFound, sole_exception
-from yukta.execution import Approval, Execution
+from yukta.execution import Approval, Execution, Typed
 from yukta.nodes import LoopName
-from yukta.records import nearest
+from yukta.runtime.runtime import Runtime
 from yukta.session import Session
 from yukta.settings import Settings
 from yukta.status import Status
-from yukta.testing.fakes import put_fake
-from yukta.testing.stillness import PATIENCE_SECONDS, Stillness
-from yukta.values import Json, copy_json
+from yukta.testing.faking_engine import FakingEngine
+from yukta.testing.stillness import PATIENCE_SECONDS, Stillness, has_timer
+from yukta.values import NO_PAYLOAD
 
 _QUICK = {"yukta.execution-log.fsync": "false"}
 
@@ -36,20 +37,16 @@ class _Ended(Exception):
 
 
 class TrioHarness:
-    """An engine for a test. The sessions and runs that it returns stay usable over a restart."""
+    """An engine for a test. Its sessions, runs and approvals stay usable over a restart."""
 
     engine: Engine
-    """The present one. A restart replaces it."""
+    """Whatever it is given has the fakes in place."""
 
     def __init__(self, nursery: trio.Nursery, store: str, options: dict[str, Any]) -> None:
         self._nursery, self._store, self._options = nursery, store, options
         self._stillness = Stillness()
-        self._sources: dict[str, Json] = {}  # by session, as they were given
-        self._functions: dict[tuple[str, str], Mapping[str, Callable[..., Any]]] = {}
-        self._fakes: dict[str, Callable[..., Any]] = {}
-        self._faked: set[str] = set()
-        self._sessions: dict[str, Session] = {}
-        self._runs: list[Execution] = []
+        self.engine = self._engine = FakingEngine()
+        options["plugins"].append(self._engine._registered)
 
     async def _open(self) -> None:
         async def hold(task_status: trio.TaskStatus[Engine]) -> None:
@@ -61,7 +58,7 @@ class TrioHarness:
             ended.set()
 
         self._ending, self._ended = ending, ended = trio.Event(), trio.Event()
-        self.engine = await self._nursery.start(hold)
+        self._engine._stand_for(await self._nursery.start(hold))
 
     async def _end(self) -> None:
         self._ending.set()
@@ -69,59 +66,40 @@ class TrioHarness:
 
     async def define(self, *workflows: Workflow, session: str = "test") -> Session:
         """Add or update workflows, with the fakes in place."""
-        before = self._sources.get(session, {"sessionId": session, "workflows": {}})
-        added = {workflow.id: workflow.to_json() for workflow in workflows}
-        self._functions |= {(session, each.id): each.functions for each in workflows}
-        return await self._install(before | {"workflows": before["workflows"] | added})
+        return await self.engine.define(session, *workflows)
 
     async def load(self, source: SessionSource) -> Session:
         """Replace a session by one in JSON, with the fakes in place."""
-        return await self._install(source if isinstance(source, Mapping) else read_json(source))
+        return await self.engine.load(source)
 
     async def fake(self, node: str, function: Callable[..., Any]) -> None:
         """From now on, new runs call *function* in place of each node with this id.
 
         The node keeps its edges, retries and timeouts. A `unittest.mock.Mock` will do.
         """
-        self._fakes[node] = function
-        for source in list(self._sources.values()):
-            await self._install(source)
-
-    async def _install(self, source: Json) -> Session:
-        changed, id = copy_json(source), source.get("sessionId")
-        roles = {each.type: each.role for each in self.engine.catalogue()}
-        for workflow_id, workflow in changed.get("workflows", {}).items():
-            functions = dict(self._functions.get((id, workflow_id), {}))
-            for node in list(workflow.get("nodes", ())):
-                if (fake := self._fakes.get(node.get("nodeId"))) is not None:
-                    self._faked.add(node["nodeId"])
-                    functions[put_fake(workflow, node, fake, roles)] = fake
-            self.engine._library.bind(id, workflow_id, functions)
-        session = await self.engine.load(changed)
-        self._sources[id] = source
-        return self._sessions.setdefault(id, session)
+        await self._engine._fake(node, function)
 
     async def start(
-        self, workflow: Workflow | str, payload: Any = None, **options: Any
+        self, workflow: Workflow[Input] | str, payload: Input = NO_PAYLOAD, **options: Any
     ) -> Execution:
         """Start a run, as `Session.start` does. A `Workflow` is defined first."""
         if isinstance(workflow, Workflow):
             session, workflow = await self.define(workflow), workflow.id
         else:
-            session = self._session_of(workflow)
-        for unused in self._fakes.keys() - self._faked:
-            ids = [node.node_id for node in session.workflow(workflow).nodes]
-            raise Invalid(f"there is no node {unused!r} to fake{nearest(unused, ids)}")
-        self._runs.append(await session.start(workflow, payload, **options))
-        return self._runs[-1]
+            session = await self.engine.session(self._engine._session_of(workflow))
+        return await session.start(workflow, payload, **options)
 
-    def _session_of(self, workflow: str) -> Session:
-        for session in reversed(self._sessions.values()):
-            if workflow in session.workflow_ids:
-                return session
-        raise NotFound(f"No workflow {workflow!r} has been defined or loaded")
-
-    async def run(self, workflow: Workflow | str, payload: Any = None, *, type: Any = None) -> Any:
+    @overload
+    async def run(
+        self, workflow: Workflow[Input] | str, payload: Input = NO_PAYLOAD, *, type: type[Typed]
+    ) -> Typed: ...
+    @overload
+    async def run(
+        self, workflow: Workflow[Input] | str, payload: Input = NO_PAYLOAD, *, type: Any = None
+    ) -> Any: ...
+    async def run(
+        self, workflow: Workflow[Input] | str, payload: Input = NO_PAYLOAD, *, type: Any = None
+    ) -> Any:
         """Start a run, skip whatever time it waits, and return its only result."""
         run = await self.start(workflow, payload)
         await self.finish(run)
@@ -133,6 +111,7 @@ class TrioHarness:
 
     async def skip(self, duration: Seconds) -> None:
         """Let time pass at once. All that falls due on the way happens, in order."""
+        self._engine._check_fakes()  # a schedule may start runs on the way
         end = trio.current_time() + as_seconds(duration)
         await self.settle()
         while (left := end - trio.current_time()) > 0:
@@ -144,9 +123,11 @@ class TrioHarness:
         runtime, until = self.engine._runtime, time.monotonic() + PATIENCE_SECONDS
         await self._stillness.settle(runtime, until)
         while (live := runtime.live.get(run.id)) is not None:
-            asked = await self.engine.approvals()
+            runs = [each for each in runtime.live.values() if is_within(each, run.id)]
+            asked = await (await self.engine.session(run.session_id)).approvals(run)
             endless = [each.name for each in asked if each.expires is None]
-            stuck = not live.working and not runtime.wait_timers and (endless or live.gated)
+            needs_a_person = endless or any(each.gated for each in runs)
+            stuck = needs_a_person and not (live.working or has_timer(runtime, runs))
             if stuck or self._stillness.jump(math.inf) == math.inf:
                 reason = f"waits for the approval {endless[0]!r}" if endless else "is held"
                 raise Conflict(f"Execution {run.id} {reason}, which no time will change")
@@ -165,18 +146,25 @@ class TrioHarness:
         """
         if not self.engine.durable:
             raise Invalid("nothing survives a crash in memory; give the harness a file, or none")
-        self.engine._runtime.distrust()
+        crashed = self.engine._runtime
+        crashed.distrust()
         await self._end()
         self._stillness.jump_by(as_seconds(down_for))
         await self._open()
-        runtime = self.engine._runtime
-        for session in self._sessions.values():
-            session._runtime, session._library = runtime, runtime.library
-        for source in list(self._sources.values()):
-            await self._install(source)
-        for run in self._runs:
-            with contextlib.suppress(NotFound):  # its retention has ended
-                run._runtime, run._file = runtime, await runtime.file_of(run.id)
+        await self._engine._take_code_of(crashed)
+        await _move_handles(crashed, self.engine._runtime)
+
+
+async def _move_handles(old: Runtime, new: Runtime) -> None:
+    # Found on the heap, so that no engine has to keep track of its handles for the sake of tests.
+    handles = [each for each in gc.get_objects() if type(each) in (Session, Execution, Approval)]
+    for handle in (each for each in handles if getattr(each, "_runtime", None) is old):
+        with contextlib.suppress(NotFound):  # a run whose retention has ended
+            if isinstance(handle, Execution):
+                handle._file = await new.file_of(handle.id)
+            elif isinstance(handle, Session):
+                handle._library = new.library
+            object.__setattr__(handle, "_runtime", new)  # an approval is frozen
 
 
 @contextlib.asynccontextmanager

@@ -9,7 +9,9 @@ import trio.testing
 
 from yukta.runtime.attempt import Attempt
 from yukta.runtime.lane import Lane
+from yukta.runtime.run import Run
 from yukta.runtime.runtime import Runtime
+from yukta.runtime.station import Station
 
 PATIENCE_SECONDS = 30
 
@@ -22,6 +24,13 @@ def _waiting_for_io() -> int:
 def _attempts(runtime: Runtime) -> list[Attempt]:
     stations = (each for run in runtime.live.values() for each in run.stations.values())
     return [a for lane in stations if isinstance(lane, Lane) for a in lane.attempts.values()]
+
+
+def has_timer(runtime: Runtime, runs: list[Run]) -> bool:
+    """Whether the passing of time will do something to one of *runs*, or to a node of theirs."""
+    calls = (timer.call for _, _, timer in runtime.scheduler._timers if timer.call)
+    parts = (part for call, given in calls for part in (getattr(call, "__self__", None), *given))
+    return any((part.run if isinstance(part, Station) else part) in runs for part in parts)
 
 
 class Stillness:
