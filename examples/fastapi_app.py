@@ -70,7 +70,12 @@ async def decide(id: str, decision: Literal["approve", "reject"], request: Reque
     return await run.result(type=str)
 
 
-@app.exception_handler(yukta.NotFound)
-@app.exception_handler(yukta.Conflict)
+STATUSES = {yukta.NotFound: 404, yukta.Conflict: 409, yukta.Invalid: 422, yukta.OverLimit: 429}
+
+
 async def refuse(request: Request, error: Exception) -> JSONResponse:
-    return JSONResponse({"detail": str(error)}, 404 if isinstance(error, yukta.NotFound) else 409)
+    return JSONResponse({"detail": str(error)}, STATUSES[type(error)])
+
+
+for kind in STATUSES:
+    app.add_exception_handler(kind, refuse)

@@ -199,6 +199,7 @@ async def test_the_fastapi_app_serves_both_apis_and_its_runs_outlive_it(tmp_path
         assert (await client.put("/orders/7", json=order)).json()["executionId"] == id
         assert (await client.put("/orders/7", json=order | {"count": 3})).status_code == 409
         assert (await client.post("/orders/8/approve")).status_code == 404
+        assert (await client.put(f"/orders/{'7' * 2000}", json=order)).status_code == 422
         missing = await client.get("/yukta/api/sessions/none")
         assert (missing.status_code, missing.json()["path"]) == (404, missing.url.path)
         # A client that leaves a stream must not hold up the shutdown.
