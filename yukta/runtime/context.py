@@ -1,5 +1,6 @@
 """What a node can know and do while it handles one message."""
 
+import copy
 import inspect
 import math
 from collections.abc import Awaitable, Callable, Hashable
@@ -61,6 +62,7 @@ class Context:
     __slots__ = (
         "_attempt",
         "_data",
+        "_given_up",
         "_mask",
         "_place",
         "_rounds",
@@ -80,7 +82,7 @@ class Context:
         self._data: SessionData | None = None
         self._rounds: tuple[int, ...] = ()
         self.wake: Wake | None = None
-        self.used_secret = False
+        self.used_secret = self._given_up = False
 
     @property
     def execution_id(self) -> str:
@@ -105,8 +107,8 @@ class Context:
     @property
     def metadata(self) -> dict[str, Json]:
         """A copy of the message's metadata."""
-        copy: dict[str, Json] = copy_json(self.message.metadata)
-        return copy
+        metadata: dict[str, Json] = copy_json(self.message.metadata)
+        return metadata
 
     @property
     def start_payload(self) -> Json:
@@ -135,7 +137,7 @@ class Context:
     @property
     def cancelled(self) -> bool:
         """Whether the outcome is no longer wanted. A threaded function should check, and return."""
-        return self._attempt is not None and self._attempt.cancelled
+        return self._given_up or (self._attempt is not None and self._attempt.cancelled)
 
     @property
     def state(self) -> dict[str, Any]:
@@ -268,15 +270,20 @@ class Context:
         """Run a node from `Site.processor`: its output as routed messages, and its wait if any.
 
         To honour the wait, return it, and call again with the same message and the wake.
-        Each *round* has its own idempotency key.
+        Each *round* has its own idempotency key. A call that raises leaves no `session_data` write.
         """
         assert isinstance(node, Processor)
         outer, state = (self.message, self.wake, self._rounds), self._state
         self.message, self.wake, self._rounds = message, wake, (*self._rounds, round)
         if streams := Style.of(node.implementation()).streams:
             self._state = {}  # a generator's cursor belongs to one input
+        writes = dict(self._data._writes) if self._data else {}
         try:
             outcomes = await self._at_home(self._outcomes_of, node, message)
+        except BaseException:
+            if self._data is not None:
+                self._data._writes = writes
+            raise
         finally:
             self.message, self.wake, self._rounds = outer
             self._state = state if streams else self._state
@@ -299,8 +306,8 @@ class Context:
             outcomes.append(outcome)
             return isinstance(outcome, Wait) or self.cancelled
 
-        def call_plain() -> None:
-            given = node.process(message, self)
+        def call_plain(ctx: Context) -> None:
+            given = node.process(message, ctx)
             any(map(take, given if inspect.isgenerator(given) else [given]))
 
         async def iterate() -> None:
@@ -314,17 +321,18 @@ class Context:
         elif style.awaits:
             take(await self._on_loop_of(traits, lambda: node.process(message, self)))
         elif traits.pure or traits.quick:
-            call_plain()
+            call_plain(self)
             await trio.lowlevel.checkpoint()
         else:
-            await self._in_thread(call_plain)
+            await self._in_thread_on_copy(call_plain)
         return outcomes
 
     async def _on_loop_of(
         self, traits: Traits, function: Callable[[], Awaitable[Result]]
     ) -> Result:
         if traits.runtime == "asyncio":
-            return await self._place.run.runtime.asyncio.run(function)
+            runtime = self._place.run.runtime
+            return await runtime.asyncio.run_node(function, runtime)
         return await function()
 
     async def _at_home(self, function: Callable[..., Awaitable[Result]], *arguments: Any) -> Result:
@@ -334,3 +342,15 @@ class Context:
     async def _in_thread(self, function: Callable[[], None]) -> None:
         assert self._attempt is not None
         await self._attempt.in_thread(function)
+
+    async def _in_thread_on_copy(self, function: Callable[["Context"], None]) -> None:
+        """A thread that is given up goes on, and must keep its message and its key."""
+        own = copy.copy(self)
+        try:
+            await self._in_thread(lambda: function(own))
+        except trio.Cancelled:
+            own._given_up = True
+            raise
+        finally:
+            self._data, self._mask, self.used_secret = own._data, own._mask, own.used_secret
+            self._state = self._state if own._given_up else own._state
