@@ -273,5 +273,5 @@ async def test_the_agent_reads_pages_and_stops_at_its_budget(script, nursery, tm
     assert printed == ["It has an inbox.", "(2 tool calls, 22 tokens)"]
     results = [each["content"] for each in model.seen[1].body["messages"][-2:]]
     assert results == ["A lane has an inbox.", "Error: ValueError: there is no such page"]
-    with pytest.raises(SystemExit, match="5 of 5 calls"):
+    with pytest.raises(SystemExit, match="covers 1 of the 2 calls"):
         await trio.to_thread.run_sync(script, *arguments)

@@ -59,7 +59,5 @@ class Budget:
             whose = f" of {self.agent!r}" if self.agent else ""
             text = f"the budget{whose} is spent: {spent:g} of {most:g} {what}"
             if spent < most:
-                text = (
-                    f"the budget{whose} has {most - spent:g} {what} left, and {wanted} are wanted"
-                )
+                text = f"the budget{whose} covers {most - spent:g} of the {wanted} {what} wanted"
             raise AbortRun(text) if self.hard_stop else BudgetSpent(text)

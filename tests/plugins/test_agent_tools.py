@@ -153,7 +153,7 @@ async def test_a_result_with_no_json_form_is_still_a_success(engine, model):
 async def test_a_turn_that_the_budget_cannot_cover_is_not_begun(engine, model):
     model.replies = [calling(*[("add", {"a": 1})] * 3), DONE]
     flow = agent_flow(model, add, budget=Budget(max_calls=2), require_approval=["add"])
-    with pytest.raises(yukta.ExecutionFailed, match="has 2 calls left, and 3 are wanted"):
+    with pytest.raises(yukta.ExecutionFailed, match="covers 2 of the 3 calls"):
         await results(engine, flow, "Go")
 
 
