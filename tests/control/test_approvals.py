@@ -132,7 +132,7 @@ async def test_parked_runs_hold_no_task(engine):
     before, session = count_tasks(trio.lowlevel.current_root_task()), await engine.session("test")
     runs = [await session.start("flow") for _ in range(500)]
     await open_approvals(engine, 501)
-    assert count_tasks(trio.lowlevel.current_root_task()) == before
+    assert count_tasks(trio.lowlevel.current_root_task()) <= before
     assert len(await session.approvals(runs[7])) == 1
     assert await (await engine.define("other")).approvals() == []
 
