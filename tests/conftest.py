@@ -5,6 +5,7 @@ import pytest
 import trio
 
 import yukta
+from tests.postgres import postgres  # noqa: F401
 
 
 @pytest.fixture(scope="session")

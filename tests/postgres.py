@@ -1,4 +1,4 @@
-"""A PostgreSQL server on loopback. Import the fixture `postgres` into a module to use it."""
+"""A PostgreSQL server on loopback."""
 
 import itertools
 import os
@@ -23,11 +23,17 @@ class Database:
     port: int
     name: str = "postgres"
     schema: str = "public"
+    restart: object = None
+    """Crashes the server, and returns once it has recovered."""
 
     @property
     def url(self):
         options = f"options=-csearch_path%3D{self.schema}"
         return f"postgresql://{USER}:{PASSWORD}@127.0.0.1:{self.port}/{self.name}?{options}"
+
+    @property
+    def store(self):
+        return f"{self.url.partition('?')[0]}?schema={self.schema}"
 
     def execute(self, sql, *values):
         """The rows, if there are any, from a connection of its own."""
@@ -49,7 +55,7 @@ def _programs():
     return give_up("needs PostgreSQL's initdb and pg_ctl: apt-get install postgresql")
 
 
-def _start(add_cleanup):
+def start_postgres(add_cleanup, fsync="off"):
     programs, folder = _programs(), Path(tempfile.mkdtemp(prefix="yukta-postgres-"))
     add_cleanup(lambda: shutil.rmtree(folder))
     (folder / "password").write_text(PASSWORD)
@@ -67,10 +73,11 @@ def _start(add_cleanup):
     run("initdb", *login, "--no-sync", "--no-locale", "--encoding=UTF8")
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    options = f"-h 127.0.0.1 -p {port} -k '' -c fsync=off -c timezone=UTC -c jit=off"
+    options = f"-h 127.0.0.1 -p {port} -k '' -c fsync={fsync} -c timezone=UTC -c jit=off"
     run("pg_ctl", "--wait", "--log=log", "-o", options, "start")
     add_cleanup(lambda: run("pg_ctl", "--mode=immediate", "stop"))
-    return Database(port)
+    crash = "--wait", "--log=log", "--mode=immediate", "restart"
+    return Database(port, restart=lambda: run("pg_ctl", *crash))
 
 
 @pytest.fixture
@@ -78,7 +85,7 @@ def postgres(pytestconfig):
     """A new, empty schema on the test session's one server."""
     # A session fixture would run again for each module that imports it.
     if _SERVER not in pytestconfig.stash:
-        pytestconfig.stash[_SERVER] = _start(pytestconfig.add_cleanup)
+        pytestconfig.stash[_SERVER] = start_postgres(pytestconfig.add_cleanup)
     database = attrs.evolve(pytestconfig.stash[_SERVER], schema=f"test_{next(_numbers)}")
     database.execute(f"CREATE SCHEMA {database.schema}")
     return database

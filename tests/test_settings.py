@@ -46,7 +46,8 @@ WITH_EFFECT = {
     **keys(
         DURATION,
         """yukta.execution.queue-timeout yukta.execution.shutdown-timeout yukta.stop.drain-timeout
-        yukta.start.idempotency-ttl yukta.results.retention yukta.session-memory.ttl""",
+        yukta.start.idempotency-ttl yukta.results.retention yukta.session-memory.ttl
+        yukta.ha.lease""",
     ),
     **keys(
         FLAG,
@@ -57,6 +58,7 @@ WITH_EFFECT = {
         TEXT,
         """server.address yukta.execution-log.dir yukta.restart.dir yukta.session.base-dir
         yukta.control-plane.rules-first.rules-file yukta.control-plane.model.name
+        spring.flyway.url spring.flyway.user spring.flyway.password yukta.ha.instance-id
         yukta.session-memory.dir spring.r2dbc.url spring.r2dbc.username spring.r2dbc.password
         yukta.api-key yukta.supervisor.rules.file yukta.control-plane.rules.file""",
     ),
@@ -72,6 +74,7 @@ WITH_EFFECT = {
         "yukta.restart.store-type yukta.kv.store-type yukta.session-memory.store-type",
     ),
     "yukta.session.store-type": choice("in-memory", "file"),
+    "yukta.ha.mode": choice("postgres", "postgres"),
     "yukta.execution.on-limit": choice("REJECT", "QUEUE"),
     "yukta.mcp-client.max-argument-bytes": ("2048", 2048, "1KB", "large"),
     "spring.codec.max-in-memory-size": ("2MB", 2 << 20, "512KB", "large"),
@@ -86,20 +89,19 @@ WITHOUT_EFFECT = {
     **keys(
         DURATION,
         """yukta.tracker.cleanup-ttl yukta.workers.lease
-        yukta.workers.drain-timeout yukta.ha.lease""",
+        yukta.workers.drain-timeout""",
     ),
     **keys(
         TEXT,
-        """yukta.restart.spill-dir spring.flyway.url spring.flyway.user spring.flyway.password
+        """yukta.restart.spill-dir
         yukta.mcp.api-key
-        yukta.workers.token yukta.workers.id yukta.workers.ssl-bundle yukta.ha.instance-id""",
+        yukta.workers.token yukta.workers.id yukta.workers.ssl-bundle""",
     ),
     **keys(
         NAMES,
         "yukta.workers.control-plane yukta.workers.pools yukta.workers.plugin-types",
     ),
     "yukta.logs.store.backend": choice("memory", "memory"),
-    "yukta.ha.mode": choice("postgres", "postgres"),
 }
 KEYS = WITH_EFFECT | WITHOUT_EFFECT
 SOURCES = ["argument", "property", "environment", "file"]

@@ -8,7 +8,7 @@ from yukta import events
 from yukta.catalogue import ConfigField, NodeType
 from yukta.control.admission import Limits
 from yukta.control.event_feed import Observation, Subscription
-from yukta.control.schedules import Schedule
+from yukta.control.ticker import Schedule
 from yukta.definition.builder import Step, Workflow, join, merge
 from yukta.definition.functions import node
 from yukta.definition.layout import Layout

@@ -4,14 +4,14 @@
 import os
 from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
 from datetime import datetime
-from typing import Any, Generic, Self, Unpack, overload
+from typing import Any, Generic, Literal, Self, Unpack, overload
 
 import yukta
 from yukta import events
 from yukta.catalogue import NodeType
 from yukta.control.admission import Limits
 from yukta.control.event_feed import Types
-from yukta.control.schedules import Missed, Overlap, Schedule
+from yukta.control.ticker import Missed, Overlap, Schedule
 from yukta.definition.builder import Input, Workflow
 from yukta.definition.functions import Seconds
 from yukta.definition.layout import Layout
@@ -152,7 +152,10 @@ class Execution:
         Raises `Conflict` if the run ends first.
         """
     def peek(self) -> Progress:
-        """The progress at this instant. Unlike `progress`, it may show what is not stored yet."""
+        """The progress at this instant. Unlike `progress`, it may show what is not stored yet.
+
+        Of a run that another engine owns, it shows what was last read.
+        """
     def progress(self) -> Progress: ...
     @overload
     def result(self, node: str | None = None, *, type: type[Typed]) -> Typed: ...
@@ -332,10 +335,13 @@ class Session:
     def to_mermaid(self, workflow: str) -> str: ...
 
 class Engine:
-    """Made by `open_engine`. Two engines share nothing."""
+    """Made by `open_engine`. Two engines share at most their store."""
     @property
     def durable(self) -> bool:
         """Whether runs outlast this engine."""
+    @property
+    def role(self) -> Literal["active", "standby"] | None:
+        """Under `yukta.ha.mode`. A standby reads and passes commands on, but starts no run."""
     @property
     def settings(self) -> SettingGroups: ...
     def define(self, session: str, *workflows: Workflow) -> Session:
@@ -393,7 +399,8 @@ class Engine:
         """Like `events`, but *observer* is called with each event as it happens.
 
         That is in the middle of a step, so it must be quick, and must change nothing in the engine.
-        With a *session* and no *execution*, it hears only of that session's runs.
+        With a *session* and no *execution*, it hears only of that session's runs. It hears nothing
+        of the runs that other engines on the store own.
         """
     def audit(
         self,

@@ -13,14 +13,16 @@ from collections.abc import (
     Sequence,
 )
 from contextlib import ExitStack, asynccontextmanager, closing
-from typing import TYPE_CHECKING, Any, TypeVar, Unpack
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, Unpack
 
 import trio
 
 from yukta.catalogue import NodeType, describe_type
+from yukta.cluster.errands import serve_errands
 from yukta.commands import SCHEDULER, Action, Command
 from yukta.control import shutdown
 from yukta.control.admission import Limits
+from yukta.control.changes import changing_session
 from yukta.control.event_feed import Observation, Subscription, Types
 from yukta.control.hooks import accept_call
 from yukta.control.retention import start_retention
@@ -35,7 +37,6 @@ from yukta.events import ControlOutcome, NodeTypeChanged
 from yukta.execution import Approval, Execution, sealed_argument
 from yukta.idle_settings import name_idle_keys
 from yukta.journal import MemoryStore, Store
-from yukta.journal.recovery import Recovery
 from yukta.listings import RunFilter, list_approvals, list_runs
 from yukta.loops import require_loop
 from yukta.nodes import LoopName, Node
@@ -72,7 +73,7 @@ async def open_engine(
     runtime: LoopName = "trio",
     asyncio_loop: "asyncio.AbstractEventLoop | None" = None,
 ) -> AsyncIterator["Engine"]:
-    """Open an engine on *store*: the path of a SQLite file, or `":memory:"`.
+    """Open an engine on *store*: the path of a SQLite file, a `postgresql://` URL, or `":memory:"`.
 
     Unfinished runs in the store go on, each as soon as its workflow's code is defined. *plugins*
     join the installed ones. *clock* replaces `time.time`, for tests. *runtime* is the loop of
@@ -105,7 +106,8 @@ async def open_engine(
                     Observation(shared.events, each.event_types, None, each.observe)
                     ends.callback(each.close)
                 supervision = shared.bus.supervision = Supervision(shared, supervisors)
-                engine = Engine(shared, registry, await _take_over(shared), supervision)
+                await _take_over(shared)
+                engine = Engine(shared, registry, supervision)
                 supervision.start()
                 yield engine
                 await shutdown.let_work_finish(shared)
@@ -119,17 +121,20 @@ async def open_engine(
                     nursery.cancel_scope.cancel()
 
 
-async def _take_over(runtime: Runtime) -> Recovery:
-    recovery = Recovery(runtime)
+async def _take_over(runtime: Runtime) -> None:
     await runtime.library.load()
     await runtime.admission.load()
     await runtime.schedules.load()
-    await recovery.load()
-    recovery.resume_ready()
+    if runtime.cluster is None:
+        await runtime.recovery.load()
+        runtime.recovery.resume_ready()
+    else:
+        serve_errands(runtime, runtime.cluster)
+        await runtime.cluster.join()
     runtime.schedules.look()
+    await runtime.schedules.settled()
     start_retention(runtime)
     await Sweeper.of(runtime)
-    return recovery
 
 
 def _find_store(location: str, registry: Registry, settings: SettingGroups) -> Store:
@@ -139,24 +144,30 @@ def _find_store(location: str, registry: Registry, settings: SettingGroups) -> S
     if store is None:
         failures = "".join(f"; {failure}" for failure in registry.failures)
         raise Invalid(
-            'no plugin offers this kind of store; give a file path or ":memory:"' + failures
+            'no plugin offers this kind of store; give a path, a postgresql:// URL or ":memory:"'
+            + failures
         )
     return store
 
 
 class Engine:
-    """Made by `open_engine`. Two engines share nothing."""
+    """Made by `open_engine`. Two engines share at most their store."""
 
-    def __init__(
-        self, runtime: Runtime, registry: Registry, recovery: Recovery, supervision: Supervision
-    ) -> None:
-        self._runtime, self._registry, self._recovery = runtime, registry, recovery
+    def __init__(self, runtime: Runtime, registry: Registry, supervision: Supervision) -> None:
+        self._runtime, self._registry, self._recovery = runtime, registry, runtime.recovery
         self._library, self._supervision = runtime.library, supervision
 
     @property
     def durable(self) -> bool:
         """Whether runs outlast this engine."""
         return self._runtime.store.durable
+
+    @property
+    def role(self) -> Literal["active", "standby"] | None:
+        """Under `yukta.ha.mode`. A standby reads and passes commands on, but starts no run."""
+        if (cluster := self._runtime.cluster) is None or not cluster.has_leader:
+            return None
+        return "active" if cluster.is_active else "standby"
 
     @property
     def settings(self) -> SettingGroups:
@@ -170,23 +181,23 @@ class Engine:
         read_record(SessionDefinition, {"sessionId": session})
         plans, problems = self._compile_python(session, workflows)
         _refuse_or_warn(problems)
-        for workflow in workflows:
-            self._library.bind(session, workflow.id, workflow.functions)
-        self._library.save_workflows(session, plans)
-        return await self._saved(session, plans)
+        async with changing_session(self._runtime, session):
+            for workflow in workflows:
+                self._library.bind(session, workflow.id, workflow.functions)
+            self._library.save_workflows(session, plans)
+            self._library.keep_own(session, plans)
+            return self._saved(session, plans)
 
     async def load(self, source: SessionSource) -> Session:
         """Replace a whole session by one in the JSON format, from a path or a dict."""
         definition, plans, problems = await self._compile_json(source)
         _refuse_or_warn(problems)
-        self._runtime.check_open()
-        self._library.save(definition, plans)
-        return await self._saved(definition.session_id, plans)
+        async with changing_session(self._runtime, definition.session_id):
+            self._library.save(definition, plans)
+            return self._saved(definition.session_id, plans)
 
-    async def _saved(self, session_id: str, workflow_ids: Iterable[str]) -> Session:
+    def _saved(self, session_id: str, workflow_ids: Iterable[str]) -> Session:
         self._recovery.resume_ready({(session_id, id) for id in workflow_ids})
-        self._runtime.schedules.look()
-        await self._runtime.committed()
         return Session(self._runtime, session_id)
 
     async def validate(self, *sources: SessionSource | Workflow) -> list[Problem]:
@@ -273,9 +284,7 @@ class Engine:
 
     async def approvals(self, *, sessions: Collection[str] | None = None) -> list[Approval]:
         """The open approvals of all sessions, or of some, the oldest first."""
-        return await list_approvals(
-            self._runtime, lambda run: sessions is None or run.record.outline.session_id in sessions
-        )
+        return await list_approvals(self._runtime, sessions)
 
     async def call_hook(
         self, session: str, path: str, headers: Mapping[str, str], body: bytes
@@ -303,9 +312,10 @@ class Engine:
         without its start payload, so that a slow reader holds little.
         """
         self._runtime.check_open()
-        return Subscription(
-            self._runtime.events, types, _id_of(execution), where, payloads=payloads
-        )
+        feed = self._runtime.events
+        subscription = Subscription(feed, types, _id_of(execution), where, payloads=payloads)
+        feed.reach_out(subscription)
+        return subscription
 
     def observe(
         self,
@@ -318,7 +328,8 @@ class Engine:
         """Like `events`, but *observer* is called with each event as it happens.
 
         That is in the middle of a step, so it must be quick, and must change nothing in the engine.
-        With a *session* and no *execution*, it hears only of that session's runs.
+        With a *session* and no *execution*, it hears only of that session's runs. It hears nothing
+        of the runs that other engines on the store own.
         """
         self._runtime.check_open()
         topic = _id_of(execution) or (None if session is None else (session,))
@@ -358,6 +369,7 @@ class Engine:
             "yukta.tracker.queue.depth": runtime.committer.backlog if runtime.committer else 0,
             "yukta.checkpoint.bytes": sum(size for size in sizes if size > 0),
             "yukta.secrets.masked": runtime.secrets.replaced,
+            "yukta.leader": int(self.role != "standby"),
         }
 
     async def limits(self) -> Limits:
@@ -416,6 +428,8 @@ class Engine:
         feed.publish(NodeTypeChanged(time=feed.time(), type=name, change=change))
         self._recovery.resume_ready()
         self._runtime.schedules.look()
+        if self._runtime.cluster is not None:
+            self._runtime.cluster.handover.ask_for_runs()
 
     def catalogue(self) -> list[NodeType]:
         return [describe_type(cls) for _, cls in sorted(self._registry.node_types.items())]

@@ -60,7 +60,7 @@ class OverLimit(YuktaError):
 
 
 class Unavailable(YuktaError):
-    """It cannot be done now. `reason`: store, shutdown, or code that this engine lacks."""
+    """It cannot be done now. `reason`: store, shutdown, standby, or code that this engine lacks."""
 
     def __init__(self, message: str, reason: str = "store") -> None:
         super().__init__(message)

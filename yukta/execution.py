@@ -1,11 +1,15 @@
 """The handles on one run, and on one of its approvals."""
 
+import contextlib
+from collections.abc import Awaitable, Callable
 from datetime import UTC, datetime
 from typing import Any, TypeVar, overload
 
 import attrs
+import msgspec
 import trio
 
+from yukta.cluster.elsewhere import NotElsewhere
 from yukta.commands import Action, Command
 from yukta.control.approvals import approval_id, is_within
 from yukta.control.bus import node_index
@@ -21,13 +25,19 @@ from yukta.runtime.deliveries import Delivery
 from yukta.runtime.feeds import LogLine, LogStream, Reader, ResultStream, read_results
 from yukta.runtime.lane import Lane
 from yukta.runtime.result_events import ResultEvents, last_results
-from yukta.runtime.run import Run
 from yukta.runtime.runtime import Runtime
 from yukta.runtime.status_history import Snapshot, StatusStream
 from yukta.status import Status, StopMode
 from yukta.values import Json, copy_json
 
 Typed = TypeVar("Typed")
+
+_OWNER_SECONDS = 1
+
+
+async def _then_cancel(wait: Callable[[], Awaitable[object]], nursery: trio.Nursery) -> None:
+    await wait()
+    nursery.cancel_scope.cancel()
 
 
 def sealed_argument(runtime: Runtime, value: Any, name: str) -> Json:
@@ -81,8 +91,11 @@ class Execution:
         Raises `Unavailable` if the engine closes first; the run goes on at the next open.
         """
         record = self._file.record
-        if (run := self._runtime.live.get(record.id)) is not None:
-            await run.wait_over()
+        while (run := self._runtime.live.get(record.id)) is not None or record.elsewhere:
+            if run is None:
+                await self._runtime.elsewhere.catch_up(self._file, None, wait=True)
+            else:
+                await run.wait_over()
         self._check_ended()
         return record.status
 
@@ -92,6 +105,10 @@ class Execution:
         Raises `Conflict` if the run ends first.
         """
         runtime = self._runtime
+        with contextlib.suppress(NotElsewhere):
+            while self._file.record.elsewhere:
+                if fields := await runtime.elsewhere.ask(self._file, "next approval"):
+                    return Approval._from_fields(runtime, fields)
         run = runtime.live.get(self.id)
 
         def concerns_it(event: Any) -> bool:
@@ -112,19 +129,34 @@ class Execution:
                     )
                     await runtime.committed()
                     return oldest
-                await news.next_batch()
+                async with trio.open_nursery() as nursery:  # a run that changes hands has no event
+                    nursery.start_soon(_then_cancel, run.wait_over, nursery)
+                    await _then_cancel(news.next_batch, nursery)
+        if self._file.record.elsewhere or self.id in runtime.live:
+            return await self.next_approval()
         self._check_ended()
         raise Conflict(
             f"Execution {self.id} has ended {self._file.record.status}, and asks nothing"
         )
 
     def peek(self) -> Progress:
-        """The progress at this instant. Unlike `progress`, it may show what is not stored yet."""
+        """The progress at this instant. Unlike `progress`, it may show what is not stored yet.
+
+        Of a run that another engine owns, it shows what was last read.
+        """
         return progress_of(self._file.record, self._runtime.live.get(self.id))
 
     async def progress(self) -> Progress:
         runtime = self._runtime
         await runtime.scheduler.breathe()
+        if self._file.record.elsewhere:
+            # Only the owner knows what waits at a gate. If it is silent, the store knows the rest.
+            with trio.move_on_after(_OWNER_SECONDS), contextlib.suppress(NotElsewhere):
+                told = await runtime.elsewhere.ask(self._file, "progress")
+                return msgspec.convert(told, Progress)
+            await runtime.elsewhere.refresh(self._file)
+            if self._file.record.elsewhere:
+                return progress_of(self._file.record, None)
         if (run := runtime.live.get(self.id)) is None:
             self._check_ended()
             if runtime.store.durable and not runtime.closed:  # a rerun may have been noted since
@@ -173,7 +205,7 @@ class Execution:
             await trio.lowlevel.checkpoint()
         elif await self.wait() != "SUCCESS":
             self._raise_unless_succeeded()
-        return await read_results(self._runtime, self._file, terminal, type)
+        return await read_results(self._runtime, self._file, terminal, type, patient=not partial)
 
     @overload
     def stream(self, node: str | None = None, *, type: type[Typed]) -> Reader[Typed]: ...
@@ -247,7 +279,9 @@ class Execution:
         """A new run that takes up the unfinished work of this `ABORTED` one."""
         return await self._rerun(Action.RESTART, None, "RECOVER", by)
 
-    async def _send(self, action: Action, node_id: str | None = None, **fields: Any) -> Run | None:
+    async def _send(
+        self, action: Action, node_id: str | None = None, **fields: Any
+    ) -> RunFile | None:
         return await self._runtime.bus.execute(
             Command(action, self.id, node_id, **fields), self._file
         )
@@ -257,7 +291,7 @@ class Execution:
     ) -> "Execution":
         made = await self._send(action, node_id, mode=mode, actor=by)
         assert made is not None
-        return Execution(self._runtime, made.file)
+        return Execution(self._runtime, made)
 
     def node(self, node_id: str) -> ExecutionNode:
         self._index(node_id)
@@ -340,6 +374,14 @@ class Approval:
             None if decisions is None else tuple(decisions),
             delivery.payload if parked.shown is None else parked.shown,
         )
+
+    def _fields(self) -> Json:
+        return attrs.astuple(self, recurse=False)[1:]
+
+    @classmethod
+    def _from_fields(cls, runtime: Runtime, fields: Json) -> "Approval":
+        kinds = (field.type for field in attrs.fields(cls)[1:])
+        return cls(runtime, *map(msgspec.convert, fields, kinds))
 
     async def answer(self, decision: str, data: Any = None, *, by: str | None = None) -> None:
         """Of any number of answers one wins, and the others raise `Conflict`."""

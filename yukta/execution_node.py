@@ -1,10 +1,12 @@
 """The handle on one node of one run."""
 
+import contextlib
 import inspect
 from typing import TYPE_CHECKING, Any
 
 import attrs
 
+from yukta.cluster.elsewhere import NotElsewhere
 from yukta.commands import Action
 from yukta.errors import Conflict, Invalid, NotFound, Vetoed
 from yukta.expressions import text_form
@@ -96,6 +98,10 @@ class ExecutionNode:
             raise Invalid(f"an admin command is an object with 1 to {_MAX_ADMIN_KEYS} entries")
         if any(key.lower().partition(".")[0] in ("signal", "decision") for key in command):
             raise Vetoed("an admin command cannot carry a signal; use signal()")
+        if execution._file.record.elsewhere:
+            with contextlib.suppress(NotElsewhere):
+                ask = execution._runtime.elsewhere.ask
+                return await ask(execution._file, "admin", self.id, command, once=True)
         run = execution._runtime.live.get(execution.id)
         node = run.plan.graph.by_id.get(self.id) if run else None
         if not (run and node) or node.index not in run.live_nodes():

@@ -21,12 +21,6 @@ _INTERNALS: dict[str, Any] = {
     "yukta.tracker.max-sessions": int,
 }
 _FEATURES_NOT_HERE: dict[str, Any] = {
-    "spring.flyway.password": str,
-    "spring.flyway.url": str,
-    "spring.flyway.user": str,
-    "yukta.ha.instance-id": str,
-    "yukta.ha.lease": timedelta,
-    "yukta.ha.mode": Literal["postgres"],
     "yukta.mcp.api-key": str,
     "yukta.workers.capacity": int,
     "yukta.workers.control-plane": tuple[str, ...],

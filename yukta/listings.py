@@ -2,18 +2,18 @@
 
 import heapq
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from datetime import datetime
 from operator import attrgetter
 from typing import TypedDict
 
 from msgspec.structs import replace
 
+from yukta.control.approvals import is_within
 from yukta.errors import Invalid
 from yukta.execution import Approval
 from yukta.journal import RunQuery, RunRow
 from yukta.progress import RunSummary, summary_of
-from yukta.runtime.run import Run
 from yukta.runtime.runtime import Runtime
 from yukta.status import Status
 
@@ -66,9 +66,24 @@ async def list_runs(
     return [summary_of(row) for row in heapq.nlargest(query.limit, rows, attrgetter("id"))]
 
 
-async def list_approvals(runtime: Runtime, is_wanted: Callable[[Run], bool]) -> list[Approval]:
+def own_approvals(
+    runtime: Runtime, sessions: Collection[str] | None, execution_id: str | None
+) -> list[Approval]:
+    return [
+        Approval.of(lane, delivery)
+        for lane, delivery in runtime.approvals.waits.values()
+        if sessions is None or lane.run.record.outline.session_id in sessions
+        if is_within(lane.run, execution_id)
+    ]
+
+
+async def list_approvals(
+    runtime: Runtime, sessions: Collection[str] | None, execution_id: str | None = None
+) -> list[Approval]:
     await runtime.scheduler.breathe()
-    waits = runtime.approvals.waits.values()
-    approvals = [Approval.of(lane, delivery) for lane, delivery in waits if is_wanted(lane.run)]
+    wanted = None if sessions is None else list(sessions), execution_id
+    others = [] if execution_id in runtime.live else await runtime.ask_others("approvals", *wanted)
+    approvals = own_approvals(runtime, sessions, execution_id)
     await runtime.committed(patient=False)  # an id that is shown must outlast a crash
-    return sorted(approvals, key=attrgetter("since", "id"))
+    approvals += (Approval._from_fields(runtime, each) for some in others for each in some)
+    return sorted(set(approvals), key=attrgetter("since", "id"))

@@ -13,6 +13,7 @@ from yukta.definition.functions import node_type_of
 from yukta.engine_settings import EngineSettings
 from yukta.errors import Invalid, NotFound
 from yukta.idle_settings import IDLE_GROUPS
+from yukta.journal import SharingSettings
 from yukta.nodes import Collector, Joiner, Node, Processor
 from yukta.records import fields_by_key, nearest
 from yukta.store_location import StoreSettings
@@ -29,7 +30,12 @@ class Registry:
         self._manager.add_hookspecs(hookspecs)
         self.hook = self._manager.hook
         self.node_types: dict[str, type[Node]] = {}
-        self.setting_groups: list[type] = [EngineSettings, StoreSettings, *IDLE_GROUPS]
+        self.setting_groups: list[type] = [
+            EngineSettings,
+            SharingSettings,
+            StoreSettings,
+            *IDLE_GROUPS,
+        ]
         self.failures: list[str] = []
         self._converter = payload_converter()
         self.codec = Codec(self._converter)

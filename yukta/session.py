@@ -7,26 +7,26 @@ import attrs
 import trio
 
 from yukta.commands import SCHEDULER
-from yukta.control.approvals import is_within
-from yukta.control.schedules import Missed, Overlap, Schedule, Stored
+from yukta.control.changes import changing_session
 from yukta.control.starting import find_by_key, has_expired, start_once
 from yukta.control.steering import checked_priority, stop_mode
+from yukta.control.ticker import Missed, Overlap, Schedule, Stored
+from yukta.control.unfinished import end_runs, stoppable
 from yukta.definition.builder import Input, Workflow
 from yukta.definition.functions import Seconds, as_seconds
 from yukta.definition.layout import Layout
 from yukta.definition.mermaid import to_mermaid
 from yukta.definition.records import SessionDefinition, WorkflowDefinition
 from yukta.definition.versions import MAX_NOTE, Diff, Version, diff
-from yukta.errors import Conflict, Invalid, NotFound, YuktaError
+from yukta.errors import Invalid, NotFound, YuktaError
 from yukta.execution import Approval, Execution, Typed, sealed_argument
 from yukta.listings import RunFilter, list_approvals, list_runs
 from yukta.progress import RunSummary
-from yukta.runtime.run import Run
 from yukta.runtime.runtime import Runtime
-from yukta.status import Status, StopMode
+from yukta.status import StopMode
 from yukta.values import NO_PAYLOAD, Json, copy_json
 
-_SHORTEST_INTERVAL, _FORCE_SECONDS = 0.001, 30
+_SHORTEST_INTERVAL = 0.001
 
 
 def _id(workflow: str | Workflow) -> str:
@@ -159,27 +159,24 @@ class Session:
         self._library.workflow(self.id, _id(workflow))
         chosen, vetoes = stop_mode(mode), []
 
-        async def stop(run: Run) -> None:
+        async def stop(id: str) -> None:
             try:
-                await Execution(self._runtime, run.file).stop(chosen, reason=reason, by=by)
+                run = Execution(self._runtime, await self._runtime.file_of(id))
+                if run._file.record.ended is None:
+                    await run.stop(chosen, reason=reason, by=by)
             except YuktaError as refusal:
                 vetoes.append(refusal)
 
         # The queued go first, or a slot that comes free would start one.
-        runs = [run for run in self._unfinished(_id(workflow)) if run.record.ended is None]
+        runs = await stoppable(self._runtime, self.id, _id(workflow))
         for queued in (True, False):
             async with trio.open_nursery() as nursery:
-                for run in runs:
-                    if run.record.ended is None and queued == (run.record.status is Status.QUEUED):
-                        nursery.start_soon(stop, run)
+                for id in runs:
+                    if runs[id] == queued:
+                        nursery.start_soon(stop, id)
         if vetoes:
             raise vetoes[0]
-        return [run.record.id for run in runs]
-
-    def _unfinished(self, workflow: str | None) -> list[Run]:
-        runs = ((run, run.record.outline) for run in self._runtime.live.values())
-        ours = ((run, outline) for run, outline in runs if outline.session_id == self.id)
-        return [run for run, outline in ours if workflow in (None, outline.workflow_id)]
+        return list(runs)
 
     async def find(self, workflow: str | Workflow, key: str) -> Execution:
         """The run that was started with the idempotency key *key*."""
@@ -197,16 +194,16 @@ class Session:
     async def approvals(self, execution: Execution | str | None = None) -> list[Approval]:
         """The open approvals, the oldest first: of all runs, or of one and its children."""
         only = execution.id if isinstance(execution, Execution) else execution
-        return await list_approvals(
-            self._runtime,
-            lambda run: run.record.outline.session_id == self.id and is_within(run, only),
-        )
+        return await list_approvals(self._runtime, [self.id], only)
 
     async def approval(self, id: str) -> Approval:
         wait = self._runtime.approvals.waits.get(id)
-        if wait is None or wait[0].run.record.outline.session_id != self.id:
-            raise NotFound(f"No open approval has the id {id}")
-        return Approval.of(*wait)
+        if wait is not None and wait[0].run.record.outline.session_id == self.id:
+            return Approval.of(*wait)
+        for approval in await self.approvals(str(id).partition("_")[0]):
+            if approval.id == id:
+                return approval
+        raise NotFound(f"No open approval has the id {id}")
 
     async def schedule(
         self,
@@ -226,7 +223,7 @@ class Session:
         says what a tick does while the schedule's previous run is unfinished.
         """
         runtime, workflow_id = self._runtime, _id(workflow)
-        runtime.check_starting()
+        runtime.check_open()
         self._library.workflow(self.id, workflow_id)
         if isinstance(workflow, Workflow):
             self._library.plan_to_start(self.id, workflow)
@@ -244,20 +241,14 @@ class Session:
                 raise Invalid(f"a schedule's {name} is printable text; got {text!r:.80}")
         sealed = {} if payload is NO_PAYLOAD else sealed_argument(runtime, payload, "payload")
         stored = Stored(workflow_id, cron, seconds, zone, missed, overlap, sealed)
-        try:
-            schedule = runtime.schedules.put(self.id, id, stored)
-        except ValueError as error:
-            raise Invalid(f"cannot schedule {id!r}: {error}") from None
-        await runtime.committed()
-        return schedule
+        return await runtime.schedules.put(self.id, id, stored)
 
     async def unschedule(self, id: str) -> None:
         self._runtime.check_open()
-        self._runtime.schedules.remove(self.id, id)
-        await self._runtime.committed()
+        await self._runtime.schedules.remove(self.id, id)
 
     async def schedules(self) -> list[Schedule]:
-        return self._runtime.schedules.of_session(self.id)
+        return await self._runtime.schedules.of_session(self.id)
 
     async def versions(self, workflow: str) -> list[Version]:
         """The newest 20 saves that changed the workflow, the newest first."""
@@ -275,18 +266,16 @@ class Session:
         """Put a note on a version. Blank text clears it."""
         if len(note := sealed_argument(self._runtime, (text or "").strip(), "note")) > MAX_NOTE:
             raise Invalid(f"a note has at most {MAX_NOTE} characters")
-        self._runtime.check_open()
-        self._library.note(self.id, workflow, version, note or None)
-        await self._runtime.committed()
+        async with changing_session(self._runtime, self.id):
+            self._library.note(self.id, workflow, version, note or None)
 
     async def rollback(self, workflow: str, version: str) -> Version:
         """Save an old version as the newest. Live runs keep their own graphs."""
-        self._runtime.check_open()
-        old = self._library.version(self.id, workflow, version).read()
-        self._library.save_workflows(self.id, {workflow: self._library.plan_for(self.id, old)})
-        newest = self._library.versions(self.id, workflow)[0].shown()
-        await self._runtime.committed()
-        return newest
+        library = self._library
+        async with changing_session(self._runtime, self.id):
+            old = library.version(self.id, workflow, version).read()
+            library.save_workflows(self.id, {workflow: library.plan_for(self.id, old)})
+            return library.versions(self.id, workflow)[0].shown()
 
     async def delete_workflow(
         self, workflow: str, *, force: bool = False, by: str | None = None
@@ -296,36 +285,24 @@ class Session:
         Unfinished runs raise `Conflict`, unless *force* cancels them.
         """
         self._library.workflow(self.id, workflow)
-        await self._end_runs(workflow, force)
-        session = self._library.session(self.id)
-        kept = {id: each for id, each in session.workflows.items() if id != workflow}
-        self._library.save(attrs.evolve(session, workflows=kept), {})
-        await self._deleted(f"DeleteWorkflow({self.id}, {workflow})", by)
+        await end_runs(self._runtime, self.id, workflow, force)
+        async with changing_session(self._runtime, self.id):
+            session = self._library.session(self.id)
+            kept = {id: each for id, each in session.workflows.items() if id != workflow}
+            self._library.save(attrs.evolve(session, workflows=kept), {})
+            self._audit(f"DeleteWorkflow({self.id}, {workflow})", by)
 
     async def delete(self, *, force: bool = False, by: str | None = None) -> None:
         """Remove the session: all its workflows, as by `delete_workflow`, and its stored values."""
         self._library.session(self.id)
-        await self._end_runs(None, force)
-        self._library.delete_session(self.id)
-        await self._deleted(f"DeleteSession({self.id})", by)
+        await end_runs(self._runtime, self.id, None, force)
+        async with changing_session(self._runtime, self.id):
+            self._library.delete_session(self.id)
+            self._audit(f"DeleteSession({self.id})", by)
 
-    async def _deleted(self, command: str, by: str | None) -> None:
+    def _audit(self, command: str, by: str | None) -> None:
         about = {"session_id": self.id, "actor": by}
         self._runtime.bus.note(SCHEDULER, command, applied=True, reason=None, **about)
-        self._runtime.schedules.look()
-        await self._runtime.committed()
-
-    async def _end_runs(self, workflow: str | None, force: bool) -> None:
-        self._runtime.check_open()
-        with trio.move_on_after(_FORCE_SECONDS):
-            while force and (runs := self._unfinished(workflow)):
-                for run in runs:
-                    run.finish(Status.CANCELLED)
-                for run in runs:
-                    await run.wait_over()
-        if runs := self._unfinished(workflow):
-            ids = ", ".join(run.record.id for run in runs[:20])
-            raise Conflict(f"{len(runs)} runs are unfinished ({ids}); force=True cancels them")
 
     async def to_json(self) -> Json:
         """The session in the form that `Engine.load` takes."""

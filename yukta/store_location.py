@@ -25,7 +25,7 @@ def _first_set(*paths: str | None) -> str:
 @attrs.frozen(kw_only=True)
 class StoreSettings:
     store: str | None = _unset(
-        "yukta.store", "The store of a command: a SQLite file or `:memory:`. It wins over the rest"
+        "yukta.store", "The store of a command: a file, a PostgreSQL URL or `:memory:`. It wins"
     )
     session_kind: Literal["in-memory", "file", "postgres"] | None = _unset(
         "yukta.session.store-type", "`in-memory` makes a server use memory, unless a `dir` is set"

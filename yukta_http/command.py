@@ -29,7 +29,11 @@ _log = logging.getLogger("yukta.http")
     help="Sessions in JSON, and .py files that define workflows, to load at the start.",
 )
 @click.argument("more_workflows", nargs=-1, metavar="", type=click.Path(path_type=Path))
-@click.option("--store", metavar="STORE", help="A SQLite file, or :memory:.  [default: ~/.yukta]")
+@click.option(
+    "--store",
+    metavar="STORE",
+    help="A SQLite file, a PostgreSQL URL or :memory:.  [default: ~/.yukta]",
+)
 def serve(
     workflows: tuple[Path, ...],
     more_workflows: tuple[Path, ...],
@@ -76,7 +80,7 @@ async def _serve(
             server.serve(create_app(engine))
             host, port = listeners[0].socket.getsockname()[:2]
             host = f"[{host}]" if ":" in host else host
-            store = re.sub(r"(://).*@", r"\1", location)  # a URL may hold a password
+            store = re.sub(r"(://)(.*@)?([^?]*).*", r"\1\3", location)  # a URL may hold a password
             _log.info("Serving on http://%s:%d, with the store %s", host, port, store)
             await interrupts.wait()
             _log.info("Shutting down; another signal ends the work in flight at once")

@@ -27,6 +27,7 @@ _UNAVAILABLE = {
     "store": "The store is unavailable; try again later",
     "code": "This server lacks the code or a node type that the workflow needs",
     "shutdown": "The server is shutting down",
+    "standby": "This server stands by; send starts to the active one",
 }
 
 

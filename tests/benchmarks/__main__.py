@@ -1,6 +1,8 @@
 """Measure Yukta and its peers side by side. Each figure is a median, from fresh processes."""
 
 import argparse
+import atexit
+import contextlib
 import functools
 import json
 import os
@@ -10,7 +12,9 @@ import sys
 import venv
 from pathlib import Path
 
+from tests.benchmarks.sharing import SERVER
 from tests.benchmarks.workloads import WORKLOADS
+from tests.postgres import start_postgres
 
 ROOT = Path(__file__).parents[2]
 PEERS = Path(os.environ.get("PEERS_DIR", ROOT.parent / "shared" / "bench"))
@@ -28,6 +32,8 @@ COMPARISONS = {
     "stream, async def": {"python": None},
     "chain10-durable": {"apache-burr": 1, "langgraph": None, "dbos": None, "python": None},
     "chain10-durable50": {"apache-burr": 3, "langgraph": None, "dbos": None},
+    "chain10-durable, PostgreSQL": {"dbos": None},
+    "chain10-durable50, PostgreSQL": {"dbos": 20},
     "chain10-memory, asyncio": {"langgraph": None},
     "startup": {"langgraph": 2.5},
     "waiting": {"apache-burr": None, "langgraph": None},
@@ -42,6 +48,7 @@ BASELINES = {
     "http history page, of 100,000": {"http history page, of 1,000": 0.8},
 }
 CEILINGS = {"waiting": 5, "pause, p99": 10, "http 5,000 idle streams": 50}
+CEILINGS |= {name: 2 for name in WORKLOADS if name.startswith("takeover")}
 CEILINGS |= {"bridge: added to a blocking call": 200, "bridge: added to an asyncio call": 200}
 
 
@@ -59,6 +66,15 @@ def peers_python():
     return python
 
 
+@functools.cache
+def postgres_url():
+    """A server of our own, which syncs its commits, for both sides."""
+    cleanup = contextlib.ExitStack()
+    atexit.register(cleanup.close)
+    os.environ[SERVER] = start_postgres(cleanup.callback, fsync="on").url.partition("?")[0]
+    return os.environ[SERVER]
+
+
 def measure(*command):
     printed = subprocess.run(command, cwd=ROOT, check=True, stdout=subprocess.PIPE, text=True)
     return json.loads(printed.stdout.splitlines()[-1])
@@ -69,10 +85,10 @@ def measure_ours(name):
 
 
 @functools.cache
-def measure_peer(workload, peer, _round):
+def measure_peer(workload, peer, _round, *options):
     if peer in WORKLOADS:
         return measure_ours(peer)["value"]
-    return measure(peers_python(), PEERS / "peers.py", workload, peer)["value"]
+    return measure(peers_python(), PEERS / "peers.py", workload, peer, *options)["value"]
 
 
 def shown(value):
@@ -82,10 +98,11 @@ def shown(value):
 def compare(name, peers, rounds):
     """Print one workload's figures, and return how many targets it missed."""
     ours, theirs = [], {peer: [] for peer in peers}
+    options = ("--postgres", postgres_url()) if "PostgreSQL" in name else ()
     for round in range(rounds):  # by turns, so that a slow minute hits both sides
         ours.append(measure_ours(name))
         for peer, values in theirs.items():
-            values.append(measure_peer(name.partition(",")[0], peer, round))
+            values.append(measure_peer(name.partition(",")[0], peer, round, *options))
     value, missed = statistics.median(row["value"] for row in ours), 0
     print(f"{name:<34}{shown(value)} {ours[0]['unit']}", flush=True)
     if name in CEILINGS:

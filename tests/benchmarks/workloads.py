@@ -17,7 +17,7 @@ import trio
 
 import yukta
 from tests import helpers
-from tests.benchmarks import bridging, calling, serving
+from tests.benchmarks import bridging, calling, serving, sharing
 
 Payload = dict[str, int]
 STEPS, WIDTH, MESSAGES, SECONDS = 10, 100, 100_000, 3.0
@@ -221,6 +221,8 @@ WORKLOADS = {
     "stream, async def": lambda: stream(stage=async_step),
     "chain10-durable": lambda: chain(async_step, "bench.db"),
     "chain10-durable50": lambda: chain(async_step, "bench.db", lanes=50),
+    "chain10-durable, PostgreSQL": lambda: chain(async_step, sharing.new_store()),
+    "chain10-durable50, PostgreSQL": lambda: chain(async_step, sharing.new_store(), lanes=50),
     "stream, durable": lambda: stream(store="bench.db"),
     "pause, p99": pausing,
     "waiting": waiting,
@@ -229,6 +231,7 @@ WORKLOADS = {
     **bridging.WORKLOADS,
     **calling.WORKLOADS,
     **serving.WORKLOADS,
+    **sharing.WORKLOADS,
 }
 
 if __name__ == "__main__":

@@ -15,7 +15,8 @@ ITEMS = 800
 # Real processes, but with the imports already done.
 processes = multiprocessing.get_context("forkserver")
 plugins = [each.module for each in entry_points(group="yukta")]
-processes.set_forkserver_preload([__name__, "yukta_plugins.sql_store.store", *plugins])
+stores = [f"yukta_plugins.sql_store.{name}" for name in ("store", "sqlite_file", "postgres_server")]
+processes.set_forkserver_preload([__name__, *stores, *plugins])
 
 
 def run_program(program, *arguments):
@@ -26,6 +27,10 @@ def spawn(program, *arguments):
     process = processes.Process(target=run_program, args=(program, *arguments))
     process.start()
     return process
+
+
+def opened(folder):
+    return yukta.open_engine((folder / "store").read_text())
 
 
 def effect(folder, ctx, value):
@@ -57,7 +62,7 @@ async def orders(folder):
     approved = flow.input.then(source).then(charge).batch(4).approval("ok")
     packed = approved.then(SubWorkflow(workflow_id="packing"))
     packed.then(yukta.node(pure=True)(lambda child: child["results"][0])).output()
-    async with yukta.open_engine(folder / "yukta.db") as engine, trio.open_nursery() as nursery:
+    async with opened(folder) as engine, trio.open_nursery() as nursery:
         shop = await engine.define("shop", flow, child)
         run = await shop.start("orders", ITEMS, key="the-one")
 
@@ -83,7 +88,7 @@ async def poison(folder):
 
     flow = yukta.Workflow("flow")
     flow.input.then(handle).output()
-    async with yukta.open_engine(folder / "yukta.db") as engine:
+    async with opened(folder) as engine:
         session = await engine.define("test", flow)
         runs = [await session.start("flow", deadly, key=str(deadly)) for deadly in (False, True)]
         (folder / "results").write_text(" ".join([await run.wait() for run in runs]))
@@ -93,7 +98,7 @@ async def deadly_undo(folder):
     work = yukta.node(undo=lambda _: os.kill(os.getpid(), signal.SIGKILL))(str)
     flow = yukta.Workflow("flow")
     flow.input.then(work).then(int).output()
-    async with yukta.open_engine(folder / "yukta.db") as engine:
+    async with opened(folder) as engine:
         run = await (await engine.define("test", flow)).start("flow", key="one")
         await run.wait()
         (folder / "results").write_text(repr((await run.progress()).nodes["str"].metadata))
@@ -114,7 +119,7 @@ async def terminated(folder):
 
     flow = yukta.Workflow("flow")
     flow.input.then(work).output()
-    async with yukta.open_engine(folder / "yukta.db") as engine:
+    async with opened(folder) as engine:
         result = await (await engine.define("test", flow)).run("flow", key="one")
         (folder / "results").write_text(result)
 

@@ -32,6 +32,8 @@ class Cuts:
         commit = store.commit
 
         async def commit_and_copy():
+            if not store.queue.steps(""):
+                return
             await commit()
             self.made.append((copy_of(location, f"{location}.{len(self.made)}"), self.observe()))
 

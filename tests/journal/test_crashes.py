@@ -11,9 +11,11 @@ import pytest
 from tests.journal import crashing
 
 
-@pytest.fixture
-def folder(database):
+@pytest.fixture(params=["sqlite", "postgres"])
+def folder(request, database):
     (database.parent / "effects").touch()
+    store = request.getfixturevalue("postgres").store if request.param == "postgres" else database
+    (database.parent / "store").write_text(str(store))
     return database.parent
 
 
@@ -80,6 +82,7 @@ def test_sigterm_loses_nothing_and_uses_up_no_retry(folder):
     assert (folder / "results").read_text() == "done"
 
 
+@pytest.mark.parametrize("folder", ["sqlite"], indirect=True)
 def test_a_full_disk_refuses_starts_and_runs_go_on_when_there_is_room(folder):
     assert exit_code(crashing.full_disk, folder) == 0
     stalled_at, refusal, status, results, calls, runs = ast.literal_eval(

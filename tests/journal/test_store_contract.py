@@ -7,9 +7,11 @@ import pytest
 import trio
 
 import yukta
-from yukta.journal import Feed, MemoryStore
+from yukta.journal import Feed, MemoryStore, SharingSettings
 from yukta.journal.memory import MemoryRunFile
 from yukta.testing import STORE_CHECKS, check_store
+from yukta_plugins.sql_store.link import FileLink, ServerLink
+from yukta_plugins.sql_store.postgres_server import PostgresServer
 from yukta_plugins.sql_store.sqlite_file import SqliteFile
 from yukta_plugins.sql_store.store import SqlRunFile, SqlStore
 from yukta_plugins.sql_store.writes import Writes
@@ -24,7 +26,7 @@ def sqlite(empty_database):
     def make(folder):
         if not (path := folder / "yukta.db").exists():
             shutil.copy(empty_database, path)
-        return SqlStore(SqliteFile(path, False))
+        return SqlStore(FileLink(SqliteFile(path, False)), SharingSettings())
 
     return make
 
@@ -37,6 +39,14 @@ def test_the_memory_store(check):
 @pytest.mark.parametrize("check", STORE_CHECKS)
 def test_the_sqlite_store(sqlite, check):
     check_store(sqlite, check)
+
+
+@pytest.mark.parametrize("check", STORE_CHECKS)
+def test_the_postgres_store(postgres, check):
+    def make(folder):
+        return SqlStore(ServerLink(PostgresServer(postgres.store, {}, True, 15)), SharingSettings())
+
+    check_store(make, check)
 
 
 def nothing(real):
@@ -86,7 +96,7 @@ def of_every_feed(real):
 
 FAULTS = [
     ("documents", MemoryStore, "delete_documents", nothing, "removes every kind"),
-    ("records", SqlRunFile, "finish", nothing, "finish saves the record each time"),
+    ("records", SqlRunFile, "finish", nothing, "the record as it was saved"),
     ("keys", SqlStore, "release_key", nothing, "release_key frees the key"),
     ("feeds", MemoryRunFile, "append", keeping_all, "drops old chunks in time"),
     ("listings", MemoryStore, "list_runs", ignoring(text=None), "'text'"),

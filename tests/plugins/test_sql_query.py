@@ -16,7 +16,7 @@ import yukta
 from tests.helpers import chain, node, results, session, start
 from tests.plugins.leaks import MARKER, all_that_is_told
 from tests.plugins.single_node import assert_refused, failure, messages, refusals
-from tests.postgres import PASSWORD, USER, postgres  # noqa: F401
+from tests.postgres import PASSWORD, USER
 from yukta_plugins.sql_query import SqlQuery
 
 ENABLED = {"yukta.plugins.enabled": "SQL_QUERY"}

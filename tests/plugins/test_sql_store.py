@@ -10,7 +10,7 @@ from alembic.migration import MigrationContext
 
 import yukta
 from tests.helpers import chain, node, open_approvals, results, start
-from yukta_plugins.sql_store.schema import REVISION, metadata
+from yukta_plugins.sql_store.schema import REVISION, VERSION_TABLE, metadata
 
 
 def sql(path, script):
@@ -34,7 +34,7 @@ SPOILERS = {
         lambda path: overwrite(path, 3 * 4096),
         lambda path: path.write_bytes(path.read_bytes()[:9000]),
     ],
-    "from a newer Yukta": [lambda path: sql(path, "UPDATE alembic_version SET version_num = '99'")],
+    "from a newer Yukta": [lambda path: sql(path, "UPDATE yukta_format SET version_num = '99'")],
 }
 
 
@@ -64,21 +64,9 @@ async def test_a_new_store_is_private_and_matches_the_schema(tmp_path):
     assert sql(path, "PRAGMA journal_mode") == [("wal",)]
     engine = sa.create_engine(sa.URL.create("sqlite", database=str(path)), poolclass=sa.NullPool)
     with engine.connect() as connection:
-        migrated = MigrationContext.configure(connection)
+        migrated = MigrationContext.configure(connection, opts={"version_table": VERSION_TABLE})
         assert migrated.get_current_revision() == REVISION
         assert compare_metadata(migrated, metadata) == []
-
-
-async def test_one_engine_at_a_time_and_each_owner_raises_the_fence(database):
-    async with yukta.open_engine(database) as engine:
-        await start(engine, chain(node("ask", "WAIT_FOR_SIGNAL", signal="ok")))
-        with pytest.raises(yukta.Unavailable, match="another engine"):
-            async with yukta.open_engine(database):
-                pass
-    [(first_owner, first_fence)] = sql(database, "SELECT owner, fence FROM runs")
-    async with yukta.open_engine(database):
-        [(owner, fence)] = sql(database, "SELECT owner, fence FROM runs")
-    assert (owner != first_owner, fence) == (True, first_fence + 1)
 
 
 async def test_retention_removes_every_row_of_an_old_run_but_no_unfinished_one(
@@ -117,11 +105,17 @@ async def test_a_count_cap_applies_only_when_set(database, autojump_clock, setti
         assert [run.execution_id for run in await engine.executions()] == ids[::-1][:kept]
 
 
-async def test_a_changed_digit_is_found_before_anything_is_written(database):
+async def test_a_changed_digit_is_found_and_no_run_is_touched(database):
     async with yukta.open_engine(database) as engine:
         await start(engine, chain(node("ask", "WAIT_FOR_SIGNAL", signal="ok")), {"amount": 987650})
-    database.write_bytes(damaged := database.read_bytes().replace(b"987650", b"187650"))
+    database.write_bytes(database.read_bytes().replace(b"987650", b"187650"))
+    stored = (
+        "SELECT id, state, facts FROM runs",
+        "SELECT * FROM chunks",
+        "SELECT * FROM documents",
+    )
+    damaged = [sql(database, each) for each in stored]
     with pytest.raises(yukta.Invalid, match="is damaged"):
         async with yukta.open_engine(database):
             pass
-    assert database.read_bytes() == damaged
+    assert [sql(database, each) for each in stored] == damaged

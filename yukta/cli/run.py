@@ -25,7 +25,7 @@ from yukta.values import Json
 @click.option(
     "--store",
     metavar="STORE",
-    help="A SQLite file for runs.  [default: yukta.store, or :memory:]",
+    help="A SQLite file or PostgreSQL URL.  [default: yukta.store, or :memory:]",
 )
 @click.option("--key", help="An idempotency key: the same one returns to the same run.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object when the run ends.")

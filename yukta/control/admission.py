@@ -61,6 +61,8 @@ class Admission:
         """Limits that were set on a live engine win over the settings."""
         if (data := await self._runtime.store.read_document("limits", "", "")) is not None:
             self._change_caps(msgspec.json.decode(data, type=dict[str, int]))
+            self.count_slots()
+            self._admit()
 
     def _change_caps(self, changes: dict[str, int]) -> None:
         self._caps |= changes

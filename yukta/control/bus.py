@@ -11,6 +11,7 @@ import attrs
 import trio
 
 from yukta import events
+from yukta.cluster.elsewhere import NotElsewhere
 from yukta.commands import SCHEDULER, Action, Command
 from yukta.control import reruns, steering
 from yukta.control.admission import CAPS
@@ -23,7 +24,6 @@ from yukta.status import StopMode
 from yukta.values import decode, encode
 
 if TYPE_CHECKING:
-    from yukta.runtime.run import Run
     from yukta.runtime.runtime import Runtime
 
 MAX_AUDIT_PAGE, _MAX_TEXT = 500, 1000
@@ -65,7 +65,7 @@ class Bus:
         self._restarting: set[str] = set()
         self._stop_due: dict[str, float] = {}  # when the reviews ahead of a waiting stop are cut
 
-    async def execute(self, command: Command, file: RunFile | None = None) -> "Run | None":
+    async def execute(self, command: Command, file: RunFile | None = None) -> RunFile | None:
         """Returns once the outcome is stored, with the new run if the command made one.
 
         Raises `NotFound`, `Invalid`, `Conflict`, `Vetoed`, `OverLimit` or `Unavailable`.
@@ -76,22 +76,38 @@ class Bus:
         if command.action is not Action.SET_LIMITS and (file is None or id in runtime.live):
             file = await runtime.file_of(id)
         session_id = file.record.outline.session_id if file else None
+        owner_answers = False  # and audits
         try:
             async with self._turn(command):
                 if self.supervision:
                     await self._review(self.supervision, command, session_id)
+                if command.action in _RERUNS:
+                    runtime.check_starting()
+                if file is not None and file.record.elsewhere:
+                    owner_answers = True
+                    with contextlib.suppress(NotElsewhere):
+                        return await self._pass_on(command, file)
+                    owner_answers = False
                 made = await self._apply(command, file)
         except YuktaError as refusal:
-            self.audit(command, session_id, applied=False, reason=str(refusal))
-            with contextlib.suppress(Unavailable):
-                await runtime.committed(patient=False)
+            if not owner_answers:
+                self.audit(command, session_id, applied=False, reason=str(refusal))
+                with contextlib.suppress(Unavailable):
+                    await runtime.committed(patient=False)
             raise
         self.audit(command, session_id, applied=True, reason=command.reason)
         await runtime.committed()
+        if file is None and runtime.cluster is not None:
+            await runtime.cluster.spread("limits changed")
         stopped = runtime.live.get(id) if command.action is Action.STOP_WORKFLOW else None
         if stopped and steering.stop_mode(command.mode) is not StopMode.DRAIN:
             await stopped.wait_over()
         return made
+
+    async def _pass_on(self, command: Command, file: RunFile) -> RunFile | None:
+        """To the engine that owns the run, whose supervisors review it too."""
+        made = await self._runtime.elsewhere.ask(file, "command", command, once=True)
+        return None if made is None else await self._runtime.file_of(made)
 
     async def _review(
         self, supervision: Supervision, command: Command, session_id: str | None
@@ -151,15 +167,22 @@ class Bus:
             if is_first_stop:
                 del self._stop_due[id]
 
-    async def _apply(self, command: Command, file: RunFile | None) -> "Run | None":
+    async def _apply(self, command: Command, file: RunFile | None) -> RunFile | None:
         runtime, action = self._runtime, command.action
         runtime.check_open()
         if file is None:
-            runtime.admission.set_limits(command.arguments)
+            async with runtime.locks.held("limits", patient=True):
+                if runtime.cluster is not None:
+                    await runtime.admission.load()
+                runtime.admission.set_limits(command.arguments)
             return None
         index = None if command.node_id is None else node_index(file, command.node_id)
         if action in _RERUNS:
-            return await reruns.rerun(runtime, command, index)
+            lock = runtime.locks.held("rerun", file.record.id)
+            async with lock, runtime.schedules.following(file.record) as follow:
+                made = await reruns.rerun(runtime, command, index)
+                follow(made.record.id)
+                return made.file
         run = runtime.live.get(file.record.id)
         if action is Action.STOP_WORKFLOW and (run is None or run.record.ended is not None):
             mode = steering.stop_mode(command.mode)
@@ -199,8 +222,7 @@ class Bus:
         entry = {"execution_id": id, "command": name[:_MAX_TEXT], "time": runtime.clock.now()}
         data = encode(entry | {"applied": applied, "reason": reason} | about)
         runtime.store.append_audit(id, data)
-        if runtime.committer is not None:
-            runtime.committer.request()
+        runtime.commit_soon()
         if events.ControlOutcome in runtime.events.wanted:
             runtime.events.publish(_outcome(data), id)
 

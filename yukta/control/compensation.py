@@ -1,5 +1,6 @@
 """Undoing a failed run's work: one message at a time, the newest first, across all nodes."""
 
+import functools
 import logging
 from collections.abc import Callable
 from typing import TYPE_CHECKING
@@ -87,15 +88,17 @@ async def compensate(run: "Run") -> None:
     """The caller has counted this as work, and as unwinding."""
     try:
         await _undo_all(run)
-    except Unavailable:  # the engine has closed, or its store cannot be read
-        logging.getLogger("yukta").warning("Run %s goes on undoing at the next open", run.record.id)
+    except Unavailable:  # the engine has closed, or has been deposed
+        logging.getLogger("yukta").warning(
+            "Run %s goes on undoing in the next engine", run.record.id
+        )
     run.work(-1)
 
 
 async def _undo_all(run: "Run") -> None:
-    record, runtime = run.record, run.runtime
-    while (at := record.undoing) and at.done < record.undo_count:
-        if runtime.closing and runtime.store.durable:
+    runtime = run.runtime
+    while (at := run.record.undoing) and at.done < run.record.undo_count:
+        if run.over or (runtime.closing and runtime.store.durable):
             break
         if (delay := at.not_before - runtime.clock.now()) > 0:
             if runtime.store.durable:  # a closing engine need not sit out a stored backoff
@@ -103,23 +106,29 @@ async def _undo_all(run: "Run") -> None:
             await trio.sleep(delay)
             if runtime.store.durable:
                 run.work(+1)
-            record.undoing = replace(at, not_before=0)
+            run.record.undoing = replace(at, not_before=0)
             continue
         await runtime.committed()
-        [chunk] = await run.file.read(Feed.UNDO, record.undo_count - at.done - 1, 1)
+        read = functools.partial(run.file.read, Feed.UNDO, run.record.undo_count - at.done - 1, 1)
+        chunks = await runtime.patiently(read)
+        if run.over:
+            break
+        [chunk] = chunks
         node, work = run.plan.graph.nodes[chunk.node], _decode_work(chunk.data)
         if isinstance(work, str):
-            record.undoing = _next(run, node, at, await _undo_child(run, node, work))
+            run.record.undoing = _next(run, node, at, await _undo_child(run, node, work))
         elif at.deaths >= FATAL_DEATHS:
             run.log(node, f"An undo is given up: the process died {at.deaths} times in it", "ERROR")
-            record.undoing = _next(run, node, at, False)
+            run.record.undoing = _next(run, node, at, False)
         else:
             # Stored as a death in advance, and taken back if the attempt comes to an end.
-            record.undoing = replace(at, deaths=at.deaths + 1)
+            run.record.undoing = replace(at, deaths=at.deaths + 1)
             run.touch()
             await runtime.committed()
             await runtime.scheduler.breathe()
-            record.undoing = await _attempt(run, node, work, at)
+            if run.over:  # this engine has been deposed
+                break
+            run.record.undoing = await _attempt(run, node, work, at)
         if runtime.closed:
             break
         run.touch()
@@ -135,12 +144,12 @@ def _next(run: "Run", node: "GraphNode", at: Undoing, succeeded: bool) -> Undoin
 async def _undo_child(run: "Run", node: "GraphNode", child_id: str) -> bool:
     runtime = run.runtime
     try:
-        file = await runtime.file_of(child_id)
+        file = await runtime.patiently(lambda: runtime.file_of(child_id))
         if (child := runtime.live.get(child_id)) is not None:
             await child.wait_over()
         if file.record.undoing is None:
             plan = runtime.library.plan_like(file.record.outline)
-            await (await runtime.reopen_to_undo(plan, file)).wait_over()
+            await (await runtime.reopen_to_undo(run, plan, file)).wait_over()
     except (NotFound, Unavailable) as error:
         run.log(node, f"The child run {child_id} could not be undone: {error}", "ERROR")
         return False

@@ -155,6 +155,12 @@ class EventFeed:
         self._watched = Counter[Topic]()  # those whose single messages someone wants
         self.wanted = self._listeners.keys()
         self.per_message = False
+        self.far_reaching: set[Observation] = set()  # these hear of other engines' runs too
+        self.on_wishes: Callable[[], None] = lambda: None
+
+    def reach_out(self, listener: Observation) -> None:
+        self.far_reaching.add(listener)
+        self.on_wishes()
 
     def add(self, listener: Observation) -> None:
         self._all.add(listener)
@@ -164,6 +170,9 @@ class EventFeed:
 
     def remove(self, listener: Observation) -> None:
         self._all.remove(listener)
+        if listener in self.far_reaching:
+            self.far_reaching.remove(listener)
+            self.on_wishes()
         for kind in listener.kinds:
             by_topic = self._listeners[kind]
             del by_topic[listener.topic][listener]
@@ -194,9 +203,11 @@ class EventFeed:
     def time(self, from_now: float = 0) -> datetime:
         return datetime.fromtimestamp(self._clock.now() + from_now, UTC)
 
-    def publish(self, event: events.Event, *topics: Topic) -> None:
+    def publish(self, event: events.Event, *topics: Topic, from_afar: bool = False) -> None:
         by_topic = self._listeners.get(type(event), {})
         for listener in [each for topic in (None, *topics) for each in by_topic.get(topic, ())]:
+            if from_afar and listener not in self.far_reaching:
+                continue
             try:
                 listener.hear(event)
             except Exception:
@@ -207,7 +218,7 @@ class EventFeed:
             self.publish(events.Measurement(time=self.time(), name=name, value=value, tags=tags))
 
     def of_run(self, kind: type[events.RunEvent], run: "Run", **fields: Any) -> None:
-        if self._wants(kind, run):
+        if self._wants(kind, run) and not run.record.elsewhere:
             for name in fields.keys() & _SHARED_WITH_RUN:
                 fields[name] = copy_json(fields[name])
             id, outline = run.record.id, run.record.outline

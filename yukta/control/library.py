@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import attrs
+import trio
 
 from yukta.control.hooks import refuse_shared_paths, runnable_plans
 from yukta.definition.builder import Workflow
@@ -28,7 +29,7 @@ Functions = Mapping[str, Callable[..., Any]]
 
 
 class Library:
-    """Whoever changes it then waits for the commit."""
+    """It is changed within `changing_session`."""
 
     def __init__(
         self,
@@ -43,6 +44,7 @@ class Library:
         self.sessions: dict[str, SessionDefinition] = {}
         self._versions: dict[tuple[str, str], list[SavedVersion]] = {}
         self._functions: dict[tuple[str, str], Functions] = {}
+        self._own: dict[tuple[str, str], WorkflowDefinition] = {}  # defined here, in Python
         self._plans: dict[tuple[str, str], Plan] = {}
         self._plans_by_hash: dict[tuple[str, str], Plan | Unavailable] = {}
 
@@ -51,6 +53,37 @@ class Library:
             self.sessions[session_id] = read_record(SessionDefinition, decode(data))
         for session_id, workflow_id, data in await self._store.list_documents("versions"):
             self._versions[session_id, workflow_id] = decode_versions(data)
+
+    async def outdated(self) -> set[str]:
+        """The sessions whose copy here is not what is stored."""
+        stored = {
+            (kind, session_id, key): data
+            for kind in ("session", "versions")
+            for session_id, key, data in await self._store.list_documents(kind)
+        }
+        here = {("session", id, ""): encode(each.to_json()) for id, each in self.sessions.items()}
+        here |= {("versions", *key): encode(kept) for key, kept in self._versions.items() if kept}
+        return {at[1] for at in stored.keys() | here.keys() if stored.get(at) != here.get(at)}
+
+    async def reread(self, id: str) -> None:
+        """Under the session's lock. A workflow that was defined here starts as it was defined."""
+        data, session = await self._store.read_document("session", id, ""), self.sessions.get(id)
+        before = session.workflows if session else {}
+        if data is None or session is None or data != encode(session.to_json()):
+            session = None if data is None else read_record(SessionDefinition, decode(data))
+        now = session.workflows if session else {}
+        versions = {key: await self._store.read_document("versions", id, key) for key in now}
+        await trio.lowlevel.checkpoint_if_cancelled()  # as it is, if the lock has been lost
+        for key in before.keys() | now.keys():
+            self._versions[id, key] = decode_versions(versions.get(key) or b"[]")
+            if key not in now:
+                self._own.pop((id, key), None)
+            if (id, key) not in self._own and before.get(key) is not now.get(key):
+                self._plans.pop((id, key), None)
+        if session is None:
+            self.sessions.pop(id, None)
+        else:
+            self.sessions[id] = session
 
     def session(self, session_id: str) -> SessionDefinition:
         if session_id not in self.sessions:
@@ -92,6 +125,7 @@ class Library:
         """The current one. Raises `Unavailable` if it is stored but this engine cannot run it."""
         if (plan := self._plans.get((session_id, workflow_id))) is None:
             definition = self.workflow(session_id, workflow_id)
+            definition = self._own.get((session_id, workflow_id), definition)
             plan = self._plans[session_id, workflow_id] = self.plan_for(session_id, definition)
         return plan
 
@@ -150,9 +184,11 @@ class Library:
             refuse_shared_paths([*unchanged, *plans.values()])
         for workflow_id in before.workflows.keys() - session.workflows.keys() if before else ():
             self._plans.pop((id, workflow_id), None)
+            self._own.pop((id, workflow_id), None)
             self._write_versions(id, workflow_id, [])
         for workflow_id, plan in plans.items():
             self._plans[id, workflow_id] = plan
+            self._own.pop((id, workflow_id), None)
             versions = self._versions.get((id, workflow_id), [])
             if not versions or versions[0].hash != plan.outline.hash:
                 now = self._clock.now()
@@ -164,6 +200,10 @@ class Library:
         before = self.sessions.get(session_id) or SessionDefinition(session_id=session_id)
         changed = {id: plan.graph.definition for id, plan in plans.items()}
         self.save(attrs.evolve(before, workflows=before.workflows | changed), plans)
+
+    def keep_own(self, session_id: str, plans: Mapping[str, Plan]) -> None:
+        """Go on starting these, whatever version another engine saves."""
+        self._own |= {(session_id, id): plan.graph.definition for id, plan in plans.items()}
 
     def delete_session(self, session_id: str) -> None:
         self.save(attrs.evolve(self.session(session_id), workflows={}), {})

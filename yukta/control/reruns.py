@@ -51,6 +51,8 @@ async def rerun(runtime: "Runtime", command: Command, index: int | None) -> Run:
     await runtime.scheduler.breathe()
     await runtime.committed(patient=False)
     file = await runtime.file_of(command.execution_id)
+    if file.record.elsewhere:  # its parent has taken it up again, to undo it
+        raise Conflict(f"Execution {file.record.id} is at work in another engine; try again")
     record, plan = file.record, runtime.library.plan_like(file.record.outline)
     node = None if index is None or command.action is Action.RESTART else plan.graph.nodes[index]
     if node is None and command.action is Action.RESTART_FROM_NODE:
@@ -73,8 +75,6 @@ async def rerun(runtime: "Runtime", command: Command, index: int | None) -> Run:
         run = _restart_from(runtime, past, fresh)
     else:
         run = runtime.start(plan, record.payload, **_inherited(record))
-    if record.scheduled_at is not None:
-        runtime.schedules.follow(record.id, run.record.id)
     return run
 
 

@@ -1,226 +1,178 @@
-"""Stored schedules, which start one run for each tick.
+"""The stored schedules. On a shared store, engines take turns at each, and read it afresh."""
 
-A tick's run and the schedule's new position are written in one step, so they commit together.
-"""
+import contextlib
+from collections.abc import AsyncIterator, Callable
+from typing import TYPE_CHECKING
 
-import functools
-import logging
-import math
-from collections import deque
-from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Literal
-
-import attrs
 import msgspec
+import trio
 
+from yukta.control.ticker import Schedule, Stored, Ticker
 from yukta.cron import Cron
-from yukta.errors import NotFound, OverLimit, Unavailable
-from yukta.runtime.scheduler import Timer
-from yukta.values import Json, copy_json, encode
+from yukta.errors import Invalid, NotFound, Unavailable
+from yukta.journal import RunRecord
 
 if TYPE_CHECKING:
     from yukta.runtime.runtime import Runtime
 
-Missed = Literal["skip", "latest", "all"]
-Overlap = Literal["skip", "queue", "allow"]
-
-MAX_OWED = 10_000
-_LATE_SECONDS = 60  # later than this, as after the machine slept, a tick counts as missed
-_FULL_SECONDS = 1
-_LONGEST_SLEEP = 3600  # timers do not follow the calendar when it is set
-_log = logging.getLogger("yukta")
+_RETRY_SECONDS = 0.25
+_decode = msgspec.json.Decoder(Stored).decode
 
 
-@attrs.frozen
-class Schedule:
-    id: str
-    workflow_id: str
-    cron: str | None
-    every: float | None
-    zone: str
-    missed: Missed
-    overlap: Overlap
-    payload: Json
-    next_tick: datetime | None
-    last_execution_id: str | None
-
-
-class Stored(msgspec.Struct):
-    workflow_id: str
-    cron: str | None
-    every: float | None
-    zone: str
-    missed: Missed
-    overlap: Overlap
-    payload: Json
-    next: float | None = None
-    owed: list[float] = []  # ticks that wait for their turn
-    last_run: str | None = None
-
-
-class _Ticker:
-    def __init__(self, runtime: "Runtime", session_id: str, id: str, stored: Stored) -> None:
-        self._runtime, self.session_id, self.id, self.stored = runtime, session_id, id, stored
-        self._cron = None if stored.cron is None else Cron(stored.cron, stored.zone)
-        self._timer: Timer | None = None
-        self._awake_since: float | None = None
-        self._awaited: str | None = None
-        self.removed = False
-
-    def first_after(self, time: float) -> float | None:
-        if self._cron is not None:
-            return self._cron.next_after(time)
-        every, anchor = self.stored.every or 0, self.stored.next
-        if anchor is None:
-            return time + every
-        # The margin is wider than the rounding of a time, so a tick never follows itself.
-        return anchor + every * (math.floor((time - anchor + 1e-5) / every) + 1)
-
-    def _due(self, now: float, wanted: int) -> list[float]:
-        """The latest *wanted* ticks up to *now*, found without walking a long downtime."""
-        first, window = self.stored.next or 0, 1.0
-        while True:
-            tick = first if now - window <= first else self.first_after(now - window)
-            ticks: deque[float] = deque(maxlen=wanted)
-            while tick is not None and tick <= now:
-                ticks.append(tick)
-                tick = self.first_after(tick)
-            if len(ticks) == wanted or now - window <= first:
-                return list(ticks)
-            window *= 4
-
-    def look(self) -> None:
-        """Start what is due, and sleep until the next tick. Without its code, it waits for that."""
-        runtime, stored = self._runtime, self.stored
-        self.stop()
-        if self.removed or runtime.closing:
-            return
-        try:
-            plan = runtime.library.plan_of(self.session_id, stored.workflow_id)
-        except (Unavailable, NotFound):
-            self._awake_since = None
-            return
-        now = runtime.clock.now() + 1e-6
-        self._awake_since = self._awake_since or now
-        changed = stored.next is not None and stored.next <= now
-        if changed:
-            self._owe(now, max(self._awake_since, now - _LATE_SECONDS))
-        previous, pause = runtime.live.get(stored.last_run or ""), 0
-        if stored.owed and (previous is None or stored.overlap == "allow"):
-            try:
-                previous = runtime.start(plan, stored.payload, scheduled_at=stored.owed[0])
-            except OverLimit:  # the tick stays owed
-                pause, previous = _FULL_SECONDS, None
-            else:
-                stored.last_run, stored.owed, changed = previous.record.id, stored.owed[1:], True
-        if changed:
-            self.save()
-        if stored.owed and previous and not previous.over and stored.overlap != "allow":
-            if self._awaited != stored.last_run:
-                self._awaited = stored.last_run
-                previous.when_over(functools.partial(runtime.scheduler.soon, self.look))
-        elif stored.owed:
-            self._timer = runtime.scheduler.later(pause, self.look)
-        if self._timer is None and stored.next is not None:
-            sleep = min(stored.next - runtime.clock.now(), _LONGEST_SLEEP)
-            self._timer = runtime.scheduler.later(sleep, self.look)
-
-    def _owe(self, now: float, missed_before: float) -> None:
-        stored = self.stored
-        due = self._due(now, MAX_OWED if stored.missed == "all" else 100)
-        missed, timely = (
-            [t for t in due if t < missed_before],
-            [t for t in due if t >= missed_before],
-        )
-        if stored.missed != "all":
-            missed = missed[-1:] if stored.missed == "latest" and not timely else []
-        if stored.overlap == "skip":
-            busy = stored.owed or stored.last_run in self._runtime.live
-            timely = [] if busy or missed else timely[-1:]
-            missed = [] if busy and stored.missed != "all" else missed
-        stored.owed += missed + timely
-        if len(stored.owed) >= MAX_OWED:
-            _log.warning("Schedule %r keeps only its newest %d ticks", self.id, MAX_OWED)
-            del stored.owed[:-MAX_OWED]
-        stored.next = self.first_after(due[-1] if due else now)
-
-    def save(self) -> None:
-        runtime = self._runtime
-        data = None if self.removed else encode(self.stored)
-        runtime.store.write_document("schedule", self.session_id, self.id, data)
-        if runtime.committer is not None:
-            runtime.committer.request()
-
-    def stop(self) -> None:
-        if self._timer is not None:
-            self._timer.cancel()
-            self._timer = None
-
-    def shown(self) -> Schedule:
-        stored = msgspec.structs.asdict(self.stored)
-        next_tick, last_run, _ = (stored.pop(name) for name in ("next", "last_run", "owed"))
-        return Schedule(
-            id=self.id,
-            next_tick=next_tick and datetime.fromtimestamp(next_tick, UTC),
-            last_execution_id=last_run,
-            **stored | {"payload": copy_json(self.stored.payload)},
-        )
+def _timing(stored: Stored) -> tuple[object, ...]:
+    return stored.cron, stored.every, stored.zone
 
 
 class Schedules:
     def __init__(self, runtime: "Runtime") -> None:
         self._runtime = runtime
-        self._tickers: dict[tuple[str, str], _Ticker] = {}
+        self._tickers: dict[tuple[str, str], Ticker] = {}
+        self._visits: dict[tuple[str, str], trio.Event] = {}
 
     async def load(self) -> None:
+        """Those that it knows are read again at their next turn."""
         for session_id, id, data in await self._runtime.store.list_documents("schedule"):
-            stored = msgspec.json.decode(data, type=Stored)
-            self._tickers[session_id, id] = _Ticker(self._runtime, session_id, id, stored)
+            if (known := self._tickers.get((session_id, id))) is None:
+                self._take(session_id, id, _decode(data))
+            elif known.stored != _decode(data):
+                self.visit_soon(session_id, id)
+
+    def _take(self, session_id: str, id: str, stored: Stored | None) -> Ticker | None:
+        old = self._tickers.pop((session_id, id), None)
+        if old is not None and stored is not None and _timing(old.stored) == _timing(stored):
+            old.stored = stored
+            return self._tickers.setdefault((session_id, id), old)
+        if old is not None:
+            old.removed = True
+            old.stop()
+        if stored is None:
+            return None
+        ticker = self._tickers[session_id, id] = Ticker(self._runtime, session_id, id, stored)
+        ticker.awake_since = old.awake_since if old else None
+        return ticker
+
+    @contextlib.asynccontextmanager
+    async def _turn(self, session_id: str, id: str) -> AsyncIterator[tuple[Ticker | None, bool]]:
+        """The schedule as it is now, and whether its last run is unfinished."""
+        runtime, owner = self._runtime, None
+        async with runtime.locks.held("schedule", session_id, id, patient=True):
+            if runtime.cluster is not None:
+                data = await runtime.store.read_document("schedule", session_id, id)
+                stored = None if data is None else _decode(data)
+                if stored is not None and stored.last_run is not None:
+                    owner = await runtime.cluster.sharing.owner_of(stored.last_run)
+                await trio.lowlevel.checkpoint_if_cancelled()
+                self._take(session_id, id, stored)
+            ticker = self._tickers.get((session_id, id))
+            yield ticker, bool(owner or (ticker and ticker.stored.last_run in runtime.live))
+
+    def _lacks_workflow(self, ticker: Ticker) -> bool:
+        session = self._runtime.library.sessions.get(ticker.session_id)
+        return session is None or ticker.stored.workflow_id not in session.workflows
 
     def look(self) -> None:
         """Call when code or definitions have changed. A deleted workflow's schedules go too."""
-        sessions = self._runtime.library.sessions
-        for (session_id, id), ticker in list(self._tickers.items()):
-            session = sessions.get(session_id)
-            if session is None or ticker.stored.workflow_id not in session.workflows:
-                self.remove(session_id, id)
-            else:
+        for key, ticker in list(self._tickers.items()):
+            if not self._lacks_workflow(ticker):
                 ticker.look()
+            elif self._runtime.cluster is None:
+                self._delete(ticker)
+            else:
+                self.visit_soon(*key)
 
-    def put(self, session_id: str, id: str, stored: Stored) -> Schedule:
-        """Raises `ValueError` for a bad cron or zone. The same timing keeps its position."""
-        Cron("* * * * *", stored.zone)
-        ticker = _Ticker(self._runtime, session_id, id, stored)
-        if (old := self._tickers.get((session_id, id))) is not None:
-            before = old.stored
-            stored.last_run = before.last_run
-            if (before.cron, before.every, before.zone) == (stored.cron, stored.every, stored.zone):
-                stored.next, stored.owed = before.next, before.owed
-        if stored.next is None:
-            stored.next = ticker.first_after(self._runtime.clock.now())
+    def visit_soon(self, session_id: str, id: str) -> None:
+        if (session_id, id) not in self._visits:
+            self._visits[session_id, id] = trio.Event()
+            self._runtime.spawn(self._keep_trying, session_id, id)
+
+    async def _keep_trying(self, session_id: str, id: str) -> None:
+        while not self._runtime.closing:
+            with contextlib.suppress(Unavailable):
+                await self.visit(session_id, id)
+                break
+            await trio.sleep(_RETRY_SECONDS)
+        self._visits.pop((session_id, id)).set()
+
+    async def settled(self) -> None:
+        """Once what was due at the last look has been done, and stored."""
+        if visits := list(self._visits.values()):
+            for visit in visits:
+                await visit.wait()
+            await self._runtime.committed()
+
+    async def visit(self, session_id: str, id: str) -> None:
+        runtime = self._runtime
+        async with self._turn(session_id, id) as (ticker, is_busy):
+            if ticker is not None and self._lacks_workflow(ticker):  # or has not heard of it yet
+                async with runtime.locks.held("session", session_id, patient=True):
+                    await runtime.library.reread(session_id)
+            if ticker is not None and self._lacks_workflow(ticker):
+                self._delete(ticker)
+            elif ticker is not None:
+                ticker.act(is_busy)
+
+    async def put(self, session_id: str, id: str, stored: Stored) -> Schedule:
+        """The same timing keeps its position."""
+        try:
+            Cron("* * * * *", stored.zone)
+            draft = Ticker(self._runtime, session_id, id, stored)
+        except ValueError as error:
+            raise Invalid(f"cannot schedule {id!r}: {error}") from None
+        async with self._turn(session_id, id) as (old, is_busy):
+            if old is not None:
+                stored.last_run = old.stored.last_run
+                if _timing(old.stored) == _timing(stored):
+                    stored.next, stored.owed = old.stored.next, old.stored.owed
+            stored.next = stored.next or draft.first_after(self._runtime.clock.now())
             if stored.next is None:
-                raise ValueError("it never fires")
-        if old is not None:
-            old.removed, ticker._awake_since = True, old._awake_since
-            old.stop()
-        self._tickers[session_id, id] = ticker
-        ticker.save()
-        ticker.look()
-        return ticker.shown()
+                raise Invalid(f"cannot schedule {id!r}: it never fires")
+            ticker = self._take(session_id, id, stored)
+            assert ticker is not None
+            ticker.save()
+            ticker.act(is_busy)
+            shown = ticker.shown()
+        await self._spread(session_id, id)
+        return shown
 
-    def follow(self, old_id: str, new_id: str) -> None:
-        """A rerun takes the old run's place, so that ticks do not overlap it either."""
-        for ticker in self._tickers.values():
-            if ticker.stored.last_run == old_id:
-                ticker.stored.last_run = new_id
-                ticker.save()
+    async def remove(self, session_id: str, id: str) -> None:
+        async with self._turn(session_id, id) as (ticker, _):
+            if ticker is None:
+                raise NotFound(f"Schedule not found: {id}")
+            self._delete(ticker)
+        await self._spread(session_id, id)
 
-    def remove(self, session_id: str, id: str) -> None:
-        if (ticker := self._tickers.pop((session_id, id), None)) is None:
-            raise NotFound(f"Schedule not found: {id}")
-        ticker.removed = True
-        ticker.stop()
+    def _delete(self, ticker: Ticker) -> None:
+        self._take(ticker.session_id, ticker.id, None)
         ticker.save()
 
-    def of_session(self, session_id: str) -> list[Schedule]:
-        return [t.shown() for key, t in sorted(self._tickers.items()) if key[0] == session_id]
+    async def _spread(self, session_id: str, id: str) -> None:
+        await self._runtime.committed()
+        if self._runtime.cluster is not None:
+            await self._runtime.cluster.spread("schedule changed", session_id, id)
+
+    @contextlib.asynccontextmanager
+    async def following(self, old: RunRecord) -> AsyncIterator[Callable[[str], None]]:
+        """Around a rerun, which takes the old run's place, so that ticks do not overlap it."""
+
+        def follow(new_id: str) -> None:
+            for ticker in filter(None, tickers):
+                if ticker.stored.last_run == old.id:
+                    ticker.stored.last_run = new_id
+                    ticker.save()
+
+        session_id, tickers = old.outline.session_id, []
+        async with contextlib.AsyncExitStack() as turns:
+            for each in await self.of_session(session_id) if old.scheduled_at else ():
+                if each.last_execution_id == old.id:
+                    ticker, _ = await turns.enter_async_context(self._turn(session_id, each.id))
+                    tickers.append(ticker)
+            yield follow
+
+    async def of_session(self, session_id: str) -> list[Schedule]:
+        runtime, tickers = self._runtime, self._tickers
+        if runtime.cluster is not None:
+            await runtime.committed(patient=False)
+            stored = await runtime.store.list_documents("schedule")
+            ours = ((id, _decode(data)) for session, id, data in stored if session == session_id)
+            tickers = {(session_id, id): Ticker(runtime, session_id, id, s) for id, s in ours}
+        return [each.shown() for key, each in sorted(tickers.items()) if key[0] == session_id]

@@ -4,6 +4,7 @@ import logging
 
 import trio
 
+from yukta.errors import Unavailable
 from yukta.runtime.lane import Lane
 from yukta.runtime.run import Run
 from yukta.runtime.runtime import Runtime
@@ -54,6 +55,8 @@ async def close(runtime: Runtime) -> None:
             await runtime.resources.close()
     finally:
         runtime.closed = True
+        if runtime.cluster is not None:
+            runtime.cluster.mail.fail_all(Unavailable("the engine has closed", "shutdown"))
         if (committer := runtime.committer) is not None:
             with trio.CancelScope(shield=True):
                 await committer.commit()

@@ -24,6 +24,8 @@ def _id(record: object, field: object, value: str) -> None:
     _name(record, field, value)
     if any(part in value for part in ("/", "\\", "..")):
         raise ValueError("must not contain '/', '\\' or '..'")
+    if "\0" in value:
+        raise ValueError("must not contain a NUL character")
 
 
 def _at_most(limit: int, what: str) -> Any:

@@ -13,12 +13,16 @@ from yukta.journal.records import (
     RunRecord,
     RunRow,
 )
+from yukta.journal.sharing import Deposed, Letter, Member, Sharing, SharingSettings
 from yukta.journal.store import RunFile, Store
 
 __all__ = [
     "Chunk",
+    "Deposed",
     "Fault",
     "Feed",
+    "Letter",
+    "Member",
     "MemoryStore",
     "NodeEnd",
     "NodeMemory",
@@ -28,5 +32,7 @@ __all__ = [
     "RunQuery",
     "RunRecord",
     "RunRow",
+    "Sharing",
+    "SharingSettings",
     "Store",
 ]

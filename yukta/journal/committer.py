@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import trio
 
 from yukta.errors import Unavailable
+from yukta.journal.sharing import Deposed
 from yukta.journal.store import Store
 from yukta.runtime.scheduler import Scheduler, Timer
 
@@ -20,7 +21,9 @@ _log = logging.getLogger("yukta")
 
 
 class Committer:
-    def __init__(self, store: Store, scheduler: Scheduler, on_error: Callable[[], None]) -> None:
+    def __init__(
+        self, store: Store, scheduler: Scheduler, on_error: Callable[[Unavailable], None]
+    ) -> None:
         self._store, self._scheduler, self._on_error = store, scheduler, on_error
         self.outage: Unavailable | None = None
         self.halted = False
@@ -59,7 +62,7 @@ class Committer:
             await round.over.wait()
             if round.error is None:
                 return
-            if not patient:
+            if not patient or isinstance(round.error, Deposed):
                 raise Unavailable(str(round.error))
 
     async def serve(self) -> None:
@@ -105,7 +108,7 @@ class Committer:
             for journal in journals:
                 journal.write()
         if self.outage is not None:  # a commit with nothing to write would seem to end it
-            self._store.write_document("probe", "", "", os.urandom(8))
+            self.write_something()
         callbacks, round = self._callbacks, self._next
         self._callbacks, self._next, self._wanted = [], None, False
         error: Unavailable | None = _INTERRUPTED
@@ -114,6 +117,8 @@ class Committer:
             error = None
         except Unavailable as outage:
             error = outage
+            if isinstance(error, Deposed):  # what was queued meanwhile is void too
+                self._fail_next(error)
         finally:
             self._committing = False
             if self._turns:
@@ -127,6 +132,9 @@ class Committer:
             self._note_outage(error)
         return callbacks if error is None else ()
 
+    def write_something(self) -> None:
+        self._store.write_document("probe", "", "", os.urandom(8))
+
     def _note_outage(self, error: Unavailable | None) -> None:
         before, self.outage = self.outage, error
         if self._retry_timer is not None:
@@ -135,7 +143,7 @@ class Committer:
             _log.warning("The store takes writes again")
             self.request()
         else:
-            self._on_error()
+            self._on_error(error)
             self._retry_timer = self._scheduler.later(_RETRY_SECONDS, self.request, True)
             if before is None:
                 _log.error("Runs wait at their next commit, and starts are refused: %s", error)
@@ -143,8 +151,11 @@ class Committer:
     def halt(self) -> None:
         """Store nothing more."""
         self.halted = True
+        self._fail_next(Unavailable("the engine is closed"))
+
+    def _fail_next(self, error: Unavailable) -> None:
         if (round := self._next) is not None:
-            round.error, self._next = Unavailable("the engine is closed"), None
+            round.error, self._next = error, None
             round.over.set()
 
 

@@ -149,6 +149,7 @@ class RunRecord(RunFacts, kw_only=True):
     outline: Outline
     cause: BaseException | None = None  # never stored
     sent_counts: dict[int, int] | None = None  # by node, in memory and under a cap alone
+    elsewhere: bool = False  # never stored: it is a copy, and another engine owns the run
 
     def pack(self) -> bytes:
         """All but the outline, which runs share."""

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from yukta.errors import NodeError, NotFound, Unavailable
 from yukta.journal.entries import replay
-from yukta.journal.records import FATAL_DEATHS, Fault, RunRecord
+from yukta.journal.records import FATAL_DEATHS, Fault, Outline, RunRecord
 from yukta.runtime.deliveries import Delivery
 from yukta.runtime.plan import NO_PLAN, Plan
 from yukta.runtime.run import Run
@@ -76,33 +76,58 @@ class Recovery:
         self._on_trial: list[Delivery] | None = None
 
     async def load(self) -> None:
-        runtime, runs = self._runtime, []
-        for file, chunks in await runtime.store.claim_runs():
-            deliveries, sent = replay(file.record, chunks)
-            run = runtime.live[file.record.id] = Run(runtime, NO_PLAN, file)
+        """All reading comes first, so that a failure of the store leaves nothing half taken up."""
+        runtime, cluster = self._runtime, self._runtime.cluster
+        if cluster is not None and runtime.live:  # or a run that is here might still be on offer
+            await runtime.committed(patient=False)
+        me = cluster and cluster.sharing.engine_id
+        claimed = [(f, c, *replay(f.record, c)) for f, c in await runtime.store.claim_runs()]
+        waits = [id for f, _, open, _ in claimed for id in _children_of(f.record, open)]
+        ended_children = {}
+        for child_id in set(waits) - {file.record.id for file, *_ in claimed}:
+            if file := await runtime.store.find_run(child_id):
+                ended_children[child_id] = file.record
+        if not claimed or runtime.closing or me != (cluster and cluster.sharing.engine_id):
+            return
+        self._ended_children |= ended_children
+        runs = {}
+        for file, chunks, deliveries, sent in claimed:
+            file = cluster.elsewhere.take_up(file) if cluster else file
+            run = runs[file.record.id] = Run(runtime, NO_PLAN, file)
             run.stranded, run.held = deliveries, "it waits for its workflow to be defined"
             run.sent, run.sent_count = sent, len(sent)
             if run.journal is not None:
                 run.journal.go_on_from(chunks)
-            runs.append(run)
-        self._held = {run.record.id: run for run in runs}
-        for run in runs:
-            await self._find_children(run)
-        for run in runs:
+        if cluster is not None:
+            cluster.sharing.accept(list(runs))
+            runtime.commit_soon()
+        self._hold(runs)
+
+    def _hold(self, runs: dict[str, Run]) -> None:
+        runtime = self._runtime
+        runtime.live |= runs
+        self._held |= runs
+        for run in runs.values():
+            for child_id in _children_of(run.record, run.stranded):
+                if (child := self._held.pop(child_id, None)) is not None:
+                    run.children, child.parent = (*run.children, child), run
+        for run in runs.values():
             self._count_deaths(run)
         runtime.admission.count_slots()
         if not runtime.settings.auto_resume:
-            for run in runs:
+            for run in runs.values():
                 fault = Fault(None, "its process ended, and yukta.restart.auto-resume is off")
                 run.finish(Status.ABORTED, fault)
 
-    async def _find_children(self, run: Run) -> None:
-        for _, delivery in run.stranded if run.record.ended is None else ():
-            if (parked := delivery.progress.parked) and (child_id := parked.child_id):
-                if (child := self._held.pop(child_id, None)) is not None:
-                    run.children, child.parent = (*run.children, child), run
-                elif file := await self._runtime.store.find_run(child_id):
-                    self._ended_children[child_id] = file.record
+    def held_trees(self) -> list[list[Run]]:
+        return [tree for top in self._held.values() if (tree := list(_tree(top)))]
+
+    def can_run(self, outline: Outline) -> bool:
+        try:
+            self._plan_for(outline)
+        except Unavailable:
+            return False
+        return True
 
     def _count_deaths(self, run: Run) -> None:
         """A delivery that is still marked as running was in flight when a process died."""
@@ -128,7 +153,7 @@ class Recovery:
                 del self._held[id]
                 continue
             try:
-                plans = [(each, self._plan_for(each)) for each in _tree(run)]
+                plans = [(each, self._plan_for(each.record.outline)) for each in _tree(run)]
             except Unavailable as error:
                 outline = run.record.outline
                 if (outline.session_id, outline.workflow_id) in defined:
@@ -148,9 +173,11 @@ class Recovery:
             _log.warning("%d unfinished runs are held: %s", count, reason)
         if self._on_trial is None:
             self._try_next_suspect()
+        if not (self._held or self._suspects):
+            self._ended_children = {}
 
-    def _plan_for(self, run: Run) -> Plan:
-        library, outline = self._runtime.library, run.record.outline
+    def _plan_for(self, outline: Outline) -> Plan:
+        library = self._runtime.library
         plan = library.plan_like(outline)
         # A workflow that it would call must not fail it merely by being defined a moment later.
         wanted, seen = list(plan.called_workflows), set()
@@ -183,6 +210,11 @@ class Recovery:
                 self._resume_tree(run)
                 self._try_next_suspect(run)
                 return
+
+
+def _children_of(record: RunRecord, deliveries: Iterable[tuple[int, Delivery]]) -> list[str]:
+    waits = (delivery.progress.parked for _, delivery in deliveries if record.ended is None)
+    return [parked.child_id for parked in waits if parked and parked.child_id]
 
 
 def _tree(run: Run) -> Iterable[Run]:

@@ -64,7 +64,8 @@ class Store(Protocol):
 
     def delete_run(self, execution_id: str) -> None: ...
 
-    async def find_run(self, execution_id: str) -> RunFile | None: ...
+    async def find_run(self, execution_id: str) -> RunFile | None:
+        """With `Sharing`, the record of a run that is not over has `elsewhere` set."""
 
     async def find_key(self, session_id: str, workflow_id: str, key: str) -> str | None:
         """The id of the run that was started with this idempotency key."""
@@ -76,7 +77,10 @@ class Store(Protocol):
         """The newest first."""
 
     async def claim_runs(self) -> Sequence[tuple[RunFile, Sequence[Chunk]]]:
-        """Take over the runs that are not over: each with its journal feed, the oldest first."""
+        """The runs that are not over, each with its journal feed, the oldest first.
+
+        With `Sharing`, only those that are on offer to this engine.
+        """
 
     async def prune(self, ended_before: float | None, keep: int | None) -> bool:
         """Remove some finished runs that ended too long ago, or are not among the newest *keep*.

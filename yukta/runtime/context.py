@@ -260,9 +260,9 @@ class Context:
 
     async def _child_results(self, execution_id: str) -> list[Json]:
         runtime = self._place.run.runtime
-        if (file := await runtime.store.find_run(execution_id)) is None:
+        if (file := await runtime.patiently(lambda: runtime.store.find_run(execution_id))) is None:
             raise NodeError(f"the child run {execution_id} is not retained any more")
-        return await read_results(runtime, file, None, None)
+        return await read_results(runtime, file, None, None, patient=True)
 
     async def call(
         self, node: Node, message: Message, wake: Wake | None = None, round: int = 0

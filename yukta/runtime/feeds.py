@@ -7,6 +7,7 @@ from time import perf_counter
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import attrs
+import trio
 
 from yukta.errors import Conflict, Unavailable
 from yukta.journal import Chunk, Feed, RunFile
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 
 Item = TypeVar("Item")
 
-_PAGE = 64
+_PAGE, _OUTAGE_PAUSE = 64, 0.25
 _RESULTS = Feed.RESULTS  # an enum's attributes are slow to read
 
 
@@ -103,13 +104,23 @@ class Cursor:
 
     async def page(self) -> Sequence[Chunk]:
         """The next chunks. They are stored, so no crash takes back what a reader has seen."""
-        if perf_counter() > self._runtime.scheduler.slice_end:
-            await self._runtime.scheduler.breathe()
-        total = self.total
-        self.check_not_left()
-        if unsettled := self._runtime.committer and self._file.record.id in self._runtime.live:
-            await self._runtime.committed(patient=self.patient)
-        chunks = await self._file.read(self._feed, self.position, _PAGE)
+        runtime, record = self._runtime, self._file.record
+        if perf_counter() > runtime.scheduler.slice_end:
+            await runtime.scheduler.breathe()
+        while True:
+            total = self.total
+            self.check_not_left()
+            unsettled = record.elsewhere or (runtime.committer and record.id in runtime.live)
+            try:
+                if unsettled and not record.elsewhere:
+                    await runtime.committed(patient=self.patient)
+                chunks = await self._file.read(self._feed, self.position, _PAGE)
+                break
+            except Unavailable:
+                if runtime.closed or not (self.patient and runtime.cluster):
+                    raise
+            await trio.sleep(_OUTAGE_PAUSE)
+            await self.has_more()  # the run may be another engine's by now
         if unsettled:
             chunks = [chunk for chunk in chunks if chunk.position < total]
         self.position = chunks[-1].end if chunks else max(total, self.position)
@@ -119,10 +130,18 @@ class Cursor:
         """Wait until there is something to read (True), or until the run is over."""
         self.patient = True
         while self.position >= self.total:
-            if (run := self._runtime.live.get(self._file.record.id)) is None:
+            if self._file.record.elsewhere:
+                await self.catch_up(wait=True)
+            elif (run := self._runtime.live.get(self._file.record.id)) is None:
                 return False
-            await run.wait_for_news()
+            else:
+                await run.wait_for_news()
         return True
+
+    async def catch_up(self, *, wait: bool = False) -> None:
+        """With the engine that owns the run, if that is another."""
+        if self._file.record.elsewhere:
+            await self._runtime.elsewhere.catch_up(self._file, self._feed, wait=wait)
 
 
 def payloads_in(
@@ -151,10 +170,14 @@ async def _next_results(runtime: "Runtime", cursor: Cursor) -> Sequence[Chunk]:
 
 
 async def read_results(
-    runtime: "Runtime", file: RunFile, node: int | None, annotation: Any
+    runtime: "Runtime", file: RunFile, node: int | None, annotation: Any, *, patient: bool
 ) -> list[Any]:
     """The results so far. Raises `Conflict` if a cap has cut some."""
-    cursor, end = Cursor(runtime, file, _RESULTS), file.record.result_count
+    cursor = Cursor(runtime, file, _RESULTS)
+    cursor.patient = patient
+    if file.record.elsewhere:
+        await cursor.catch_up()
+    end = file.record.result_count
     if end > (runtime.settings.retained_results or end):
         raise _cut_results(runtime)
     payloads: list[Any] = []
@@ -173,6 +196,8 @@ class ResultStream(Reader[Any]):
 
     async def _read(self, wait: bool) -> list[Any] | None:
         cursor = self._cursor
+        if not wait and cursor.position >= cursor.total:
+            await cursor.catch_up()
         if await cursor.has_more() if wait else cursor.position < cursor.total:
             chunks = await _next_results(self._runtime, cursor)
             return payloads_in(self._runtime, chunks, self._node, self._annotation)
@@ -190,7 +215,9 @@ class LogStream(Reader[LogLine]):
 
     async def _read(self, wait: bool) -> list[LogLine] | None:
         cursor, nodes = self._cursor, self._record.outline.nodes
-        self._end = cursor.total if self._end is None else self._end
+        if self._end is None:
+            await cursor.catch_up()
+            self._end = cursor.total
         if not (await cursor.has_more() if wait else cursor.position < self._end):
             self._end = None
             return None

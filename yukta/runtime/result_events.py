@@ -57,6 +57,11 @@ class ResultEvents(Reader[ResultEvent]):
             await self._runtime.scheduler.breathe()
             return self._chosen(self._unpack())
         while self._is_up_to_date():
+            if record.elsewhere:
+                await cursor.catch_up(wait=wait)
+                if not wait and record.elsewhere and self._is_up_to_date():
+                    return None
+                continue
             if (run := self._runtime.live.get(record.id)) is None:
                 cursor.check_not_left()
                 return None if self.final_status else self._chosen(self._last_events())
@@ -127,6 +132,7 @@ class ResultEvents(Reader[ResultEvent]):
 async def last_results(runtime: "Runtime", file: RunFile) -> dict[str, Json]:
     """As of the call. Read backwards, so that it costs little more than those results."""
     record, found = file.record, dict[int, Json]()
+    await Cursor(runtime, file, Feed.RESULTS).catch_up()
     nodes, end, span = record.outline.nodes, record.result_count, 1
     reached = sum(nodes[index].role is Role.TERMINAL for index in record.received)
     while end > 0 and len(found) < reached:

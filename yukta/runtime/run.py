@@ -13,7 +13,7 @@ from yukta import events
 from yukta.control import compensation
 from yukta.definition.graph import Edge, GraphNode
 from yukta.errors import AbortRun
-from yukta.journal import Chunk, Fault, Feed, NodeEnd, NodeMemory, RunFile
+from yukta.journal import Chunk, Fault, Feed, MemoryStore, NodeEnd, NodeMemory, RunFile, RunRecord
 from yukta.journal.entries import Journal, write_last_entry
 from yukta.journal.records import Undoing
 from yukta.messages import Envelope
@@ -345,10 +345,7 @@ class Run:
                 if index not in told:
                     self.runtime.events.node_status(self, index)
             self.runtime.events.run_status(self)
-        if self._clock is not None:
-            self._clock.stop()
-        if self._drain_timer is not None:
-            self._drain_timer.cancel()
+        self._stop_clocks()
         if self.news is not None:
             self.announce()
         self.unwound()
@@ -386,6 +383,29 @@ class Run:
             self._over_event.set()
         for callback in self._when_over if self.record.ended is not None else ():
             callback()
+
+    def detach(self) -> None:
+        """It is another engine's now. What still stirs here gets a record that nobody stores."""
+        record = self.record = RunRecord.unpack(self.record.pack(), self.record.outline)
+        record.ended, record.elsewhere = self.runtime.clock.now(), True
+        self.file, self.journal = MemoryStore().create_run(record), None
+        self.sealed, self._when_over = True, ()
+        del self.runtime.live[record.id]
+
+    def drop(self) -> None:
+        """Cancel its work. All runs that go together have been detached."""
+        for station in list(self.stations.values()):
+            if not station.ended:
+                station.close()
+        self._stop_clocks()
+        self.runtime.admission.leave_queue(self)
+        self.let_go()
+
+    def _stop_clocks(self) -> None:
+        if self._clock is not None:
+            self._clock.stop()
+        if self._drain_timer is not None:
+            self._drain_timer.cancel()
 
     def when_over(self, callback: Callable[[], None]) -> None:
         if self.over:

@@ -1,29 +1,31 @@
 """What the runs of one engine share."""
 
-import functools
 import os
-import weakref
 from collections.abc import Awaitable, Callable, Collection
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import trio
 
 from yukta import events
+from yukta.cluster.elsewhere import Elsewhere
+from yukta.cluster.membership import cluster_of
 from yukta.control.admission import Admission
 from yukta.control.approvals import Approvals
 from yukta.control.bus import Bus
 from yukta.control.compensation import compensate
 from yukta.control.event_feed import EventFeed
 from yukta.control.library import Library
+from yukta.control.locks import Locks
 from yukta.control.schedules import Schedules
 from yukta.definition.functions import FunctionNode, unbound
 from yukta.definition.graph import GraphNode
 from yukta.engine_settings import EngineSettings
 from yukta.errors import NotFound, Unavailable
 from yukta.expressions import Variables
-from yukta.journal import Feed, RunFile, RunQuery, RunRecord, Store
+from yukta.journal import Deposed, Feed, RunFile, RunQuery, RunRecord, Store
 from yukta.journal.committer import Committer
 from yukta.journal.records import Undoing
+from yukta.journal.recovery import Recovery
 from yukta.runtime.asyncio_host import AsyncioHost
 from yukta.runtime.clock import Clock
 from yukta.runtime.deliveries import Delivery
@@ -43,6 +45,9 @@ from yukta.values import Json
 if TYPE_CHECKING:
     from yukta.registry import Registry
 
+Result = TypeVar("Result")
+
+_OUTAGE_PAUSE = 0.25
 _RECORDED_IN_MEMORY, _RECORDED_ON_DISK = 4 << 20, 256 << 20
 
 
@@ -63,8 +68,7 @@ class Runtime:
         self.variables = Variables(allowed, properties | settings.variables, os.environ)
         self.scheduler, self.asyncio, self.portal = Scheduler(), asyncio, Portal(nursery)
         self.events = EventFeed(clock, self.scheduler)
-        count_error = functools.partial(self.events.measure, "yukta.checkpoint.errors")
-        self.committer = Committer(store, self.scheduler, count_error) if store.durable else None
+        self.committer = Committer(store, self.scheduler, self._failed) if store.durable else None
         self.resources = Resources(nursery)
         self.workers = Workers(nursery, self)
         self.threads = Threads(settings.max_threads, self.scheduler)
@@ -76,8 +80,8 @@ class Runtime:
         self.schedules = Schedules(self)
         self.live: dict[str, Run] = {}
         self.wait_timers: dict[Delivery, Timer] = {}
-        self.data_locks = weakref.WeakValueDictionary[tuple[str, str | None], trio.Semaphore]()
-        self.claimed: dict[object, trio.Event] = {}  # start keys that are under way
+        self.locks, self.recovery = Locks(self), Recovery(self)
+        self.cluster = cluster_of(self)
         usual_cap = _RECORDED_ON_DISK if store.durable else _RECORDED_IN_MEMORY
         self.recorded_bytes_cap = (
             usual_cap if settings.recorded_bytes is None else settings.recorded_bytes
@@ -92,6 +96,13 @@ class Runtime:
         self.spawn(self.scheduler.serve_timers)
         if self.committer is not None:
             self.spawn(self.committer.serve)
+        if self.cluster is not None:
+            self.spawn(self.cluster.keep_lease)
+
+    def _failed(self, error: Unavailable) -> None:
+        self.events.measure("yukta.checkpoint.errors")
+        if isinstance(error, Deposed) and self.cluster is not None:
+            self.cluster.depose(error)
 
     def spawn(self, function: Callable[..., Awaitable[None]], *arguments: Any) -> None:
         async def guarded() -> None:
@@ -120,6 +131,30 @@ class Runtime:
             raise Unavailable(
                 "the engine is closed or closing, and starts no more runs", "shutdown"
             )
+        if self.cluster is not None:
+            self.cluster.check_active()
+
+    async def patiently(self, read: Callable[[], Awaitable[Result]]) -> Result:
+        """For a read on behalf of a run, which an outage must hold up and not fail."""
+        while True:
+            try:
+                return await read()
+            except Unavailable:
+                if self.closed:
+                    raise
+            await trio.sleep(_OUTAGE_PAUSE)
+
+    def commit_soon(self) -> None:
+        if self.committer is not None:
+            self.committer.request()
+
+    async def ask_others(self, errand: str, *arguments: Any) -> list[Json]:
+        return await self.cluster.ask_all(errand, *arguments) if self.cluster else []
+
+    @property
+    def elsewhere(self) -> Elsewhere:
+        assert self.cluster is not None, "only a shared store has runs that are elsewhere"
+        return self.cluster.elsewhere
 
     async def committed(self, *, patient: bool = True) -> None:
         """Return once all that has happened so far is stored."""
@@ -162,10 +197,11 @@ class Runtime:
         try:
             await self.committed(patient=False)
         except Unavailable:
-            run.finish(Status.CANCELLED)
-            run.sealed = True
-            run.let_go()
-            self.store.delete_run(run.record.id)
+            if self.closed or not run.over:  # or this engine was deposed, and has no say any more
+                run.finish(Status.CANCELLED)
+                run.sealed = True
+                run.let_go()
+                self.store.delete_run(run.record.id)
             raise
 
     async def file_of(self, execution_id: str) -> RunFile:
@@ -173,7 +209,9 @@ class Runtime:
             return run.file
         if (file := await self.store.find_run(execution_id)) is None:
             raise NotFound(f"Execution not found: {execution_id}")
-        return file
+        if (run := self.live.get(execution_id)) is not None:
+            return run.file
+        return await self.elsewhere.shown(file) if file.record.elsewhere else file
 
     async def is_among_newest(self, execution_id: str, count: int) -> bool:
         rows = await self.store.list_runs(RunQuery(limit=count)) if count else ()
@@ -187,9 +225,11 @@ class Runtime:
             run.work(+1)
             run.context.copy().run(self.spawn, compensate, run)
 
-    async def reopen_to_undo(self, plan: Plan, file: RunFile) -> Run:
+    async def reopen_to_undo(self, parent: Run, plan: Plan, file: RunFile) -> Run:
         """Make a child that succeeded live again, to undo its work for its failed parent."""
-        journal = await file.read(Feed.JOURNAL, 0, 2**31)
+        journal = await self.patiently(lambda: file.read(Feed.JOURNAL, 0, 2**31))
+        if parent.over:
+            raise Unavailable("this engine has been deposed")
         run = self.live[file.record.id] = Run(self, plan, file)
         if run.journal is not None:
             run.journal.go_on_from(journal)
@@ -199,10 +239,10 @@ class Runtime:
         return run
 
     def forget(self, run: Run) -> None:
-        del self.live[run.record.id]
+        self.live.pop(run.record.id, None)
         if self.admission.slots:
             self.admission.leave(run)
-        if self.events.wanted and run.record.ended is not None:
+        if self.events.wanted and run.record.ended is not None and not run.record.elsewhere:
             self.events.of_run(events.RunOver, run, status=run.record.status)
         if self.closing:
             self.stir()

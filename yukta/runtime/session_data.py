@@ -1,7 +1,9 @@
 """Values that outlive runs, such as those of `KV_STORE`. Each session has its own."""
 
 import contextlib
+import functools
 import math
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import trio
@@ -31,22 +33,11 @@ def _split(stored: bytes) -> tuple[float, bytes]:
     return float(deadline[1:]), data
 
 
-async def _lock(runtime: "Runtime", session_id: str, name: str | None = None) -> trio.Semaphore:
-    lock = runtime.data_locks.setdefault((session_id, name), trio.Semaphore(1))
-    await lock.acquire()
-    try:
-        await runtime.committed()  # so that it reads what the last holder wrote
-    except BaseException:
-        lock.release()
-        raise
-    return lock
-
-
 class SessionData:
     """One attempt's exclusive view. A failed attempt's writes are discarded."""
 
-    def __init__(self, run: "Run", lock: trio.Semaphore, sweeper: "Sweeper | None") -> None:
-        self._run, self._lock, self._sweeper = run, lock, sweeper
+    def __init__(self, run: "Run", release: Callable[[], None], sweeper: "Sweeper | None") -> None:
+        self._run, self._release, self._sweeper = run, release, sweeper
         self._session_id = run.record.outline.session_id
         self._writes: dict[tuple[str, str], tuple[Json, float | None]] = {}
 
@@ -54,14 +45,16 @@ class SessionData:
     async def lock(cls, run: "Run", name: str | None) -> "SessionData":
         # The sweeper holds only the session's lock, so no value under another may expire.
         sweeper = await Sweeper.of(run.runtime) if name is None else None
-        return cls(run, await _lock(run.runtime, run.record.outline.session_id, name), sweeper)
+        place = "values", run.record.outline.session_id, name
+        return cls(run, await run.runtime.locks.acquire(*place, patient=True), sweeper)
 
     async def get(self, namespace: str, key: str) -> Json:
         """The value, or None. It is shared: never change it."""
         if (namespace, key) in self._writes:
             return self._writes[namespace, key][0]
         runtime, at = self._run.runtime, (_VALUE, self._session_id, _key(namespace, key))
-        stored = await runtime.portal.wait_for(lambda: runtime.store.read_document(*at))
+        read = functools.partial(runtime.store.read_document, *at)
+        stored = await runtime.portal.wait_for(lambda: runtime.patiently(read))
         deadline, data = _split(stored or b"null")
         return decode(data) if runtime.clock.now() < deadline else None
 
@@ -77,7 +70,7 @@ class SessionData:
         if keep:
             for name, (value, deadline) in self._writes.items():
                 self._write(_key(*name), value, deadline)
-        self._lock.release()
+        self._release()
 
     def _write(self, key: str, value: Json, deadline: float | None) -> None:
         write, at = self._run.runtime.store.write_document, (self._session_id, key)
@@ -135,15 +128,14 @@ class Sweeper:
             self.look_at(now)
 
     async def _remove(self, session_id: str, keys: list[str], now: float) -> None:
-        store, lock = self._runtime.store, await _lock(self._runtime, session_id)
-        try:
+        store = self._runtime.store
+        async with self._runtime.locks.held("values", session_id, None):
             for key in keys:
                 # It may have been written again since the listing, with a deadline or with none.
                 deadline, _ = _split(await store.read_document(_VALUE, session_id, key) or b"")
+                await trio.lowlevel.checkpoint_if_cancelled()
                 if deadline <= now:
                     store.write_document(_VALUE, session_id, key, None)
                 if not now < deadline < math.inf:
                     store.write_document(_DEADLINE, session_id, key, None)
-        finally:
-            lock.release()
         await self._runtime.committed()

@@ -137,6 +137,11 @@ class StatusStream(Reader[Snapshot]):
                 tell(run)
             if cursor.position < cursor.total:
                 return [each for c in await cursor.page() for each in _decode_changes(c.data)]
+            if self._record.elsewhere:
+                await cursor.catch_up(wait=wait)
+                if not wait and self._record.elsewhere and cursor.position >= cursor.total:
+                    return []
+                continue
             if run is None:
                 cursor.check_not_left()
                 return _untold(self._record)

@@ -5,6 +5,7 @@ from typing import Any
 
 import attrs
 
+from yukta.control.changes import changing_session
 from yukta.control.library import Functions
 from yukta.definition.builder import Workflow
 from yukta.definition.files import read_json, read_session, read_workflow
@@ -61,7 +62,8 @@ class FakingEngine(Engine):
         for (session, workflow), functions in crashed.library._functions.items():
             self._library.bind(session, workflow, functions)
         for id, definition in list(self._library.sessions.items()):
-            await self._saved(id, definition.workflows)
+            async with changing_session(self._runtime, id):
+                self._saved(id, definition.workflows)
 
     def register(self, node_type: type[Node] | Callable[..., Any]) -> None:
         cls: Any = node_type if isinstance(node_type, type) else node_type_of(node_type)

@@ -2,7 +2,7 @@
 
 import functools
 import tempfile
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -244,21 +244,29 @@ async def _audit(store: Store) -> None:
         _expect(list(await store.list_audit(*arguments)), wanted, f"list_audit {rule}")
 
 
-@_on_open_store
-async def _claims(store: Store) -> None:
+async def _claimed(store: Store) -> Sequence[tuple[RunFile, Sequence[Chunk]]]:
+    if sharing := getattr(store, "sharing", None):
+        await sharing.take_over(lead=False)
+    return await store.claim_runs()
+
+
+@_check
+async def _claims(make: Callable[[], Store]) -> None:
     entries = [Chunk(n, 1, 0, 0.0, b"[%d]" % n) for n in range(2)]
-    _create(store, "a", ended=20.0)
-    file = _create(store, "b")
-    for entry in entries:
-        file.append(Feed.JOURNAL, entry)
-    # A run that has ended is not over until its work is undone.
-    _create(store, "c", status=Status.FAILURE).record.ended = 20.0
-    await store.commit()
-    _expect(
-        [(file.record.id, list(journal)) for file, journal in await store.claim_runs()],
-        [(_id("b"), entries), (_id("c"), [])],
-        "claim_runs gives the runs without a finish, the oldest first, each with its journal",
-    )
+    async with (store := make()).opened():
+        _create(store, "a", ended=20.0)
+        file = _create(store, "b")
+        for entry in entries:
+            file.append(Feed.JOURNAL, entry)
+        # A run that has ended is not over until its work is undone.
+        _create(store, "c", status=Status.FAILURE).record.ended = 20.0
+        await store.commit()
+    async with (store := make() if store.durable else store).opened():
+        _expect(
+            [(file.record.id, list(journal)) for file, journal in await _claimed(store)],
+            [(_id("b"), entries), (_id("c"), [])],
+            "claim_runs gives the runs without a finish, the oldest first, each with its journal",
+        )
 
 
 async def _create_old_runs(store: Store) -> None:
@@ -340,7 +348,7 @@ async def _reopening(make: Callable[[], Store]) -> None:
     async with (store := make()).opened():
         rule = "a durable store that is opened again has all that was committed, and no more"
         _expect(await store.read_document("value", "s", "k"), b"1", rule)
-        _expect([file.record for file, _ in await store.claim_runs()], [created.record], rule)
+        _expect([file.record for file, _ in await _claimed(store)], [created.record], rule)
         _expect(await store.find_key("s", "w", "order-7"), _id("a"), rule)
     return None
 

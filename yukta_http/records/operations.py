@@ -114,6 +114,7 @@ class Worker(Record):
 
 class Health(Record, omit_defaults=True):
     status: Literal["UP", "DOWN"]
+    role: Literal["active", "standby"] | None = None
     components: dict[str, dict[str, str]] | None = None
 
 

@@ -24,7 +24,7 @@ _LEVELS = {"OFF": 100, "ERROR": 40, "WARN": 30, "INFO": 20, "DEBUG": 10, "TRACE"
 
 @route("GET /health", Role.ANYONE, actuator="health")
 async def get_health(call: Call) -> Bare[shown.Health]:
-    """UP, or DOWN with 503 while the store fails or the server shuts down."""
+    """UP, or DOWN with 503 while the store fails or the server shuts down. It shows any role."""
     failing: str | None = "store"
     with trio.move_on_after(_HEALTH_SECONDS):
         try:
@@ -32,7 +32,7 @@ async def get_health(call: Call) -> Bare[shown.Health]:
             failing = None
         except Unavailable as error:
             failing = "engine" if error.reason == "shutdown" else "store"
-    health = shown.Health("DOWN" if failing else "UP")
+    health = shown.Health("DOWN" if failing else "UP", call.engine.role)
     if call.caller.role is Role.ADMIN and call.caller.sessions is None:
         parts = ("engine", "store")
         health.components = {

@@ -1,11 +1,21 @@
 """The durable store, on SQLAlchemy Core."""
 
+import re
+from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 import attrs
 
-from yukta.journal import Store
+from yukta import Invalid
+from yukta.journal import SharingSettings, Store
 from yukta.plugin import SettingGroups, hookimpl, setting
+
+_POSTGRES = re.compile(r"\s*(jdbc:|r2dbc:)?postgres(ql)?(\+\w+)?://", re.IGNORECASE)
+
+
+def _hidden(key: str, doc: str) -> Any:
+    return attrs.field(default=None, repr=False, metadata=setting(key, doc))
 
 
 @attrs.frozen(kw_only=True)
@@ -17,6 +27,11 @@ class SqlSettings:
             "Force each commit to disk. Without it a power cut (not a crash) can lose a few",
         ),
     )
+    migration_url: str | None = _hidden("spring.flyway.url", "The PostgreSQL URL for migrations")
+    migrator: str | None = _hidden(
+        "spring.flyway.user", "The user who migrates, and owns the tables"
+    )
+    migrator_password: str | None = _hidden("spring.flyway.password", "That user's password")
 
 
 @hookimpl
@@ -26,11 +41,25 @@ def yukta_settings() -> type:
 
 @hookimpl(trylast=True)
 def yukta_store(location: str, settings: SettingGroups) -> Store | None:
+    own, sharing = settings.of(SqlSettings), settings.of(SharingSettings)
     path = location.removeprefix("sqlite:///")
-    if not path or "://" in path:
+    is_postgres = _POSTGRES.match(location)
+    if not is_postgres and (not path or "://" in path):
         return None
     # SQLAlchemy takes longer to import than all of Yukta, so only its users pay for it.
-    from yukta_plugins.sql_store.sqlite_file import SqliteFile
+    from yukta_plugins.sql_store.link import FileLink, ServerLink
     from yukta_plugins.sql_store.store import SqlStore
 
-    return SqlStore(SqliteFile(Path(path).expanduser().resolve(), settings.of(SqlSettings).fsync))
+    if not is_postgres:
+        from yukta_plugins.sql_store.sqlite_file import SqliteFile
+
+        file = SqliteFile(Path(path).expanduser().resolve(), own.fsync)
+        return SqlStore(FileLink(file), sharing)
+    if find_spec("psycopg") is None:
+        raise Invalid("a PostgreSQL store needs psycopg: pip install 'yukta[postgres]'")
+    from yukta_plugins.sql_store.postgres_server import PostgresServer
+
+    given = {"url": own.migration_url, "user": own.migrator, "password": own.migrator_password}
+    migrating = {key: value for key, value in given.items() if value}
+    lease = sharing.lease.total_seconds()
+    return SqlStore(ServerLink(PostgresServer(location, migrating, own.fsync, lease)), sharing)

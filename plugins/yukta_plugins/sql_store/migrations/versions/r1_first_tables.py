@@ -8,6 +8,8 @@ from alembic import op
 revision = "1"
 down_revision = None
 
+_NAME = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
+
 
 def _required(name: str, kind: Any) -> sa.Column[Any]:
     return sa.Column(name, kind, nullable=False)
@@ -16,29 +18,29 @@ def _required(name: str, kind: Any) -> sa.Column[Any]:
 def upgrade() -> None:
     op.create_table(
         "documents",
-        *(_required(name, sa.Text) for name in ("session_id", "kind", "key")),
+        *(_required(name, _NAME) for name in ("session_id", "kind", "key")),
+        sa.Column("whole_key", sa.LargeBinary),
         _required("data", sa.LargeBinary),
         sa.PrimaryKeyConstraint("session_id", "kind", "key"),
     )
     op.create_index("documents_by_kind", "documents", ["kind"])
     op.create_table(
         "outlines",
-        *(_required(name, sa.Text) for name in ("session_id", "workflow_id", "hash")),
+        *(_required(name, _NAME) for name in ("session_id", "workflow_id", "hash")),
         _required("data", sa.LargeBinary),
         sa.PrimaryKeyConstraint("session_id", "workflow_id", "hash"),
     )
     op.create_table(
         "runs",
-        *(_required(name, sa.Text) for name in ("id", "session_id", "workflow_id", "hash")),
-        sa.Column("key", sa.Text),
-        sa.Column("parent_id", sa.Text),
-        _required("status", sa.Text),
+        *(_required(name, _NAME) for name in ("id", "session_id", "workflow_id", "hash")),
+        sa.Column("key", _NAME),
+        sa.Column("parent_id", _NAME),
+        _required("status", _NAME),
         _required("state", sa.SmallInteger),
         _required("started", sa.Double),
         sa.Column("ended", sa.Double),
-        sa.Column("owner", sa.Text),
-        sa.Column("lease_until", sa.Double),
-        _required("fence", sa.BigInteger),
+        _required("owner", _NAME),
+        _required("offered", sa.Boolean),
         _required("facts", sa.LargeBinary),
         sa.PrimaryKeyConstraint("id"),
         sqlite_with_rowid=False,
@@ -52,17 +54,18 @@ def upgrade() -> None:
         ["session_id", "workflow_id", "key"],
         unique=True,
         sqlite_where=sa.text('"key" IS NOT NULL'),
+        postgresql_where=sa.text('"key" IS NOT NULL'),
     )
     op.create_table(
         "audit",
         sa.Column("number", sa.BigInteger().with_variant(sa.Integer, "sqlite"), primary_key=True),
-        _required("run_id", sa.Text),
+        _required("run_id", _NAME),
         _required("data", sa.LargeBinary),
     )
     op.create_index("audit_by_run", "audit", ["run_id", "number"])
     op.create_table(
         "chunks",
-        _required("run_id", sa.Text),
+        _required("run_id", _NAME),
         _required("feed", sa.SmallInteger),
         _required("end", sa.BigInteger),
         _required("count", sa.Integer),
@@ -71,4 +74,25 @@ def upgrade() -> None:
         _required("data", sa.LargeBinary),
         sa.PrimaryKeyConstraint("run_id", "feed", "end"),
         sqlite_with_rowid=False,
+    )
+    op.create_table(
+        "engines",
+        *(_required(name, _NAME) for name in ("id", "name")),
+        _required("lease_until", sa.Double),
+        _required("leads", sa.Boolean),
+        _required("commits", sa.BigInteger),
+        sa.PrimaryKeyConstraint("id"),
+        sqlite_with_rowid=False,
+    )
+    op.create_table(
+        "locks",
+        *(_required(name, _NAME) for name in ("name", "token", "holder")),
+        sa.PrimaryKeyConstraint("name"),
+        sqlite_with_rowid=False,
+    )
+    op.create_table(
+        "letters",
+        *(_required(name, _NAME) for name in ("id", "asker", "recipient")),
+        _required("data", sa.LargeBinary),
+        sa.PrimaryKeyConstraint("id"),
     )
