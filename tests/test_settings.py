@@ -73,6 +73,11 @@ WITH_EFFECT = {
         choice("postgres", "memory"),
         "yukta.restart.store-type yukta.kv.store-type yukta.session-memory.store-type",
     ),
+    **keys(NUMBER, "yukta.workers.capacity"),
+    **keys(DURATION, "yukta.workers.lease yukta.workers.drain-timeout"),
+    **keys(TEXT, "yukta.workers.token yukta.workers.id yukta.workers.ssl-bundle"),
+    **keys(NAMES, "yukta.workers.control-plane yukta.workers.pools yukta.workers.plugin-types"),
+    "yukta.workers.replicas": ("3", 3, "2", "many"),
     "yukta.session.store-type": choice("in-memory", "file"),
     "yukta.ha.mode": choice("postgres", "postgres"),
     "yukta.execution.on-limit": choice("REJECT", "QUEUE"),
@@ -83,23 +88,17 @@ WITHOUT_EFFECT = {
     **keys(
         NUMBER,
         """yukta.start.idempotency-max-keys yukta.tracker.max-sessions workflow.cache.ttl.ms
-        yukta.script.max-statements yukta.workers.capacity control.bus.batch.size
+        yukta.script.max-statements control.bus.batch.size
         control.bus.batch.timeout.ms control.bus.buffer.size""",
     ),
     **keys(
         DURATION,
-        """yukta.tracker.cleanup-ttl yukta.workers.lease
-        yukta.workers.drain-timeout""",
+        "yukta.tracker.cleanup-ttl",
     ),
     **keys(
         TEXT,
         """yukta.restart.spill-dir
-        yukta.mcp.api-key
-        yukta.workers.token yukta.workers.id yukta.workers.ssl-bundle""",
-    ),
-    **keys(
-        NAMES,
-        "yukta.workers.control-plane yukta.workers.pools yukta.workers.plugin-types",
+        yukta.mcp.api-key""",
     ),
     "yukta.logs.store.backend": choice("memory", "memory"),
 }

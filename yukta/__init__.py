@@ -35,6 +35,7 @@ from yukta.execution_node import ExecutionNode
 from yukta.hookspecs import hookimpl
 from yukta.messages import Failure
 from yukta.outcomes import SKIP, Route, Skip
+from yukta.placement.base import Worker
 from yukta.progress import HeldMessage, LiveNode, NodeProgress, Progress, RunSummary
 from yukta.runtime.context import Context
 from yukta.runtime.feeds import LogLine, Reader
@@ -103,6 +104,7 @@ __all__ = [
     "Unavailable",
     "Version",
     "Vetoed",
+    "Worker",
     "Workflow",
     "WorkflowDefinition",
     "YuktaError",

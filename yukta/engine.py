@@ -40,6 +40,7 @@ from yukta.journal import MemoryStore, Store
 from yukta.listings import RunFilter, list_approvals, list_runs
 from yukta.loops import require_loop
 from yukta.nodes import LoopName, Node
+from yukta.placement.base import PlacementHost, Worker
 from yukta.progress import LiveNode, RunSummary, live_nodes_of
 from yukta.records import read_record
 from yukta.registry import Registry
@@ -92,6 +93,7 @@ async def open_engine(
     supervisors = [
         each for some in registry.hook.yukta_supervisors(settings=groups) for each in some
     ]
+    placement = registry.placement = registry.hook.yukta_placement(settings=groups)
     opened = _find_store(os.fspath(store), registry, groups)
     observers = [each for some in registry.hook.yukta_observers(settings=groups) for each in some]
     with (
@@ -105,6 +107,9 @@ async def open_engine(
                 for each in observers:
                     Observation(shared.events, each.event_types, None, each.observe)
                     ends.callback(each.close)
+                if placement is not None:
+                    host = PlacementHost(shared)
+                    await shared.resources.get(host, lambda: placement.opened(host))
                 supervision = shared.bus.supervision = Supervision(shared, supervisors)
                 await _take_over(shared)
                 engine = Engine(shared, registry, supervision)
@@ -362,6 +367,8 @@ class Engine:
         """Figures that are read off the engine as it is, by their names as metrics."""
         runtime, limits = self._runtime, self._runtime.admission.limits()
         sizes = (size for run in runtime.live.values() for size in run.record.recorded.values())
+        workers = self.workers()
+        free_slots = (each.capacity - each.used_slots for each in workers if not each.draining)
         return {
             "yukta.executions.running": limits.running,
             "yukta.executions.queued": limits.queued,
@@ -370,6 +377,8 @@ class Engine:
             "yukta.checkpoint.bytes": sum(size for size in sizes if size > 0),
             "yukta.secrets.masked": runtime.secrets.replaced,
             "yukta.leader": int(self.role != "standby"),
+            "yukta.workers": len(workers),
+            "yukta.worker.slots": sum(free_slots),
         }
 
     async def limits(self) -> Limits:
@@ -410,6 +419,10 @@ class Engine:
     def supervisors(self) -> list[SupervisorStatus]:
         """In the order in which they review."""
         return self._supervision.statuses()
+
+    def workers(self) -> list[Worker]:
+        """The remote workers whose leases hold, by id."""
+        return self._registry.placement.workers() if self._registry.placement else []
 
     def register(self, node_type: type[Node] | Callable[..., Any]) -> None:
         """Add or replace a node type. New runs get it; live ones keep what they began with."""

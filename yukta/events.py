@@ -24,6 +24,15 @@ class NodeTypeChanged(Event):
 
 
 @attrs.frozen(kw_only=True)
+class WorkerHealthChanged(Event):
+    """A remote worker can run a node type or, for the reason in `error`, no longer can."""
+
+    worker_id: str
+    type: str
+    error: str | None = None
+
+
+@attrs.frozen(kw_only=True)
 class Measurement(Event):
     """A count or a time in seconds, for metrics. Only asking by type gets these."""
 
@@ -95,6 +104,13 @@ class LogLine(NodeEvent):
 class ApprovalOpened(NodeEvent):
     approval_id: str
     name: str
+
+
+@attrs.frozen(kw_only=True)
+class DispatchDeferred(NodeEvent):
+    """An attempt waits, because no worker of its pool has a slot for it."""
+
+    pool: str
 
 
 @attrs.frozen(kw_only=True)

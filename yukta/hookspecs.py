@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from yukta.journal import Store
     from yukta.nodes import Node
     from yukta.observers import Observer
+    from yukta.placement.base import Placement
     from yukta.settings import SettingGroups
     from yukta.supervisors import Supervisor
 
@@ -50,6 +51,11 @@ def yukta_conversions(converter: "cattrs.Converter") -> None:
 @hookspec(firstresult=True)
 def yukta_store(location: str, settings: "SettingGroups") -> "Store | None":
     """Return an unopened store for *location*, or None if it is not yours."""
+
+
+@hookspec(firstresult=True)
+def yukta_placement(settings: "SettingGroups") -> "Placement | None":
+    """Return what carries the attempts of this engine's placed nodes, or None if you are off."""
 
 
 @hookspec(firstresult=True)

@@ -22,15 +22,6 @@ _INTERNALS: dict[str, Any] = {
 }
 _FEATURES_NOT_HERE: dict[str, Any] = {
     "yukta.mcp.api-key": str,
-    "yukta.workers.capacity": int,
-    "yukta.workers.control-plane": tuple[str, ...],
-    "yukta.workers.drain-timeout": timedelta,
-    "yukta.workers.id": str,
-    "yukta.workers.lease": timedelta,
-    "yukta.workers.plugin-types": tuple[str, ...],
-    "yukta.workers.pools": tuple[str, ...],
-    "yukta.workers.ssl-bundle": str,
-    "yukta.workers.token": str,
 }
 # These choose the store when they say `postgres`; see store_location.py.
 _WHEN_MEMORY = ("yukta.kv.store-type", "yukta.session-memory.store-type")

@@ -89,6 +89,16 @@ class Node:
     """Whether the type is off until `yukta.plugins.enabled` names it."""
     usual_ports: ClassVar[tuple[str, ...]] = (DEFAULT_PORT,)
     """What the catalogue lists, if the type needs a config before `traits` can say."""
+    placeable: ClassVar[bool] = True
+    """False if it needs the engine's store, so that it cannot run on a remote worker."""
+
+    @classmethod
+    def why_not_placeable(cls) -> str | None:
+        if not issubclass(cls, Processor) or cls.role is not Role.PROCESSOR:
+            return f"{cls.type_name} cannot run on a worker: it is no processor of single messages"
+        if not cls.placeable:
+            return f"{cls.type_name} cannot run on a worker: its state is the engine's"
+        return None
 
     def prepare(self, site: "Site") -> "Node | None":
         """Check the config against its surroundings, once. A node returned runs in its place."""

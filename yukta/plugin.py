@@ -34,6 +34,8 @@ from yukta.outcomes import (
     Wait,
     Wake,
 )
+from yukta.placement.base import Order, Placement, PlacementHost, WorkerLost
+from yukta.placement.job import Job
 from yukta.records import Size, nearest, read_record
 from yukta.runtime.context import Context
 from yukta.runtime.session_data import SessionData
@@ -59,6 +61,7 @@ __all__ = [
     "Decision",
     "Group",
     "HookCall",
+    "Job",
     "Joiner",
     "Json",
     "Many",
@@ -66,6 +69,9 @@ __all__ = [
     "Node",
     "NodeError",
     "Observer",
+    "Order",
+    "Placement",
+    "PlacementHost",
     "Processor",
     "RetryAfter",
     "Route",
@@ -84,6 +90,7 @@ __all__ = [
     "Trigger",
     "Wait",
     "Wake",
+    "WorkerLost",
     "doc",
     "hookimpl",
     "is_json",

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Iterable
 from importlib.metadata import entry_points
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pluggy
 
@@ -18,6 +18,9 @@ from yukta.nodes import Collector, Joiner, Node, Processor
 from yukta.records import fields_by_key, nearest
 from yukta.store_location import StoreSettings
 from yukta.values import Codec
+
+if TYPE_CHECKING:
+    from yukta.placement.base import Placement
 
 _log = logging.getLogger("yukta")
 
@@ -37,6 +40,7 @@ class Registry:
             *IDLE_GROUPS,
         ]
         self.failures: list[str] = []
+        self.placement: Placement | None = None  # once the settings are read
         self._converter = payload_converter()
         self.codec = Codec(self._converter)
         for entry in entry_points(group="yukta"):

@@ -4,8 +4,6 @@ import contextlib
 import logging
 import re
 import resource
-import sys
-import time
 from pathlib import Path
 
 import click
@@ -52,7 +50,8 @@ def serve(
         http = settings.group(HttpSettings)
         check_exposure(http)
     location = store or cli.store_location(settings)
-    _log_to_stderr()
+    cli.log_to_stderr(_LINE).addFilter(RequestIds())
+    logging.getLogger("yukta").setLevel(logging.INFO)
     _allow_many_connections()
     with contextlib.ExitStack() as stack:
         files = (*workflows, *more_workflows)
@@ -84,22 +83,6 @@ async def _serve(
             _log.info("Serving on http://%s:%d, with the store %s", host, port, store)
             await interrupts.wait()
             _log.info("Shutting down; another signal ends the work in flight at once")
-
-
-class _SafeLines(logging.Formatter):
-    converter = staticmethod(time.gmtime)
-    default_time_format, default_msec_format = "%Y-%m-%dT%H:%M:%S", "%s.%03dZ"
-
-    def format(self, record: logging.LogRecord) -> str:
-        return cli.hanging(super().format(record))
-
-
-def _log_to_stderr() -> None:
-    handler = logging.StreamHandler(sys.stderr)
-    handler.addFilter(RequestIds())
-    handler.setFormatter(_SafeLines(_LINE))
-    logging.root.addHandler(handler)
-    logging.getLogger("yukta").setLevel(logging.INFO)
 
 
 def _allow_many_connections() -> None:

@@ -30,6 +30,7 @@ class KvStore(Processor):
     """
 
     type_name = "KV_STORE"
+    placeable = False
 
     op: Literal["get", "put", "incr", "delete"] = attrs.field(
         metadata=doc(

@@ -60,6 +60,7 @@ class WaitForSignal(Processor):
     """
 
     type_name = "WAIT_FOR_SIGNAL"
+    placeable = False
 
     signal: str = attrs.field(validator=and_(min_len(1), max_len(128)), metadata=doc("Its name"))
     timeout_seconds: float | None = attrs.field(
@@ -138,6 +139,7 @@ class SubWorkflow(Processor):
     """
 
     type_name = "SUB_WORKFLOW"
+    placeable = False
 
     workflow_id: str = attrs.field(validator=min_len(1), metadata=doc("Looked up when it runs"))
     payload: dict[str, Interpolated] | None = attrs.field(

@@ -2,17 +2,20 @@
 
 from yukta.cli.group import main
 from yukta.cli.interrupts import Interrupts
+from yukta.cli.logs import log_to_stderr
 from yukta.cli.options import SettingsCommand, as_usage_error, engine_for, run_loop, store_location
 from yukta.cli.output import hanging
-from yukta.cli.sources import Source, open_source, save_sources
+from yukta.cli.sources import PythonSource, Source, open_source, save_sources
 
 __all__ = [
     "Interrupts",
+    "PythonSource",
     "SettingsCommand",
     "Source",
     "as_usage_error",
     "engine_for",
     "hanging",
+    "log_to_stderr",
     "main",
     "open_source",
     "run_loop",

@@ -45,10 +45,12 @@ class SettingsCommand(click.Command):
 
 
 @asynccontextmanager
-async def engine_for(store: str, settings: Settings) -> AsyncIterator[Engine]:
+async def engine_for(store: str, settings: Settings, *plugins: object) -> AsyncIterator[Engine]:
     async with AsyncExitStack() as stack:
         with as_usage_error():
-            engine = await stack.enter_async_context(open_engine(store, settings=settings))
+            engine = await stack.enter_async_context(
+                open_engine(store, settings=settings, plugins=plugins)
+            )
         yield engine
 
 

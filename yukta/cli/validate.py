@@ -11,6 +11,7 @@ from yukta.cli.options import SettingsCommand, engine_for
 from yukta.cli.output import engine_warnings_shown, one_line, report, reserved_stdout
 from yukta.cli.sources import Source, open_source
 from yukta.errors import Invalid
+from yukta.placement.base import Placement
 from yukta.settings import Settings
 
 
@@ -40,7 +41,7 @@ def validate(files: tuple[Path, ...], mermaid: bool, settings: Settings) -> int:
 async def _check(
     settings: Settings, mermaid: bool, stdout: TextIO, shown: set[str], path: Path, source: Source
 ) -> bool:
-    async with engine_for(":memory:", settings) as engine:
+    async with engine_for(":memory:", settings, Placement()) as engine:
         problems = await source.problems(engine)
         for problem in problems:
             report("warning" if problem.warning else "error", f"{path}: {problem}")

@@ -40,7 +40,7 @@ class Library:
         prefers_asyncio: bool,
     ) -> None:
         self._prefers_asyncio = prefers_asyncio
-        self._registry, self._settings, self._store, self._clock = registry, settings, store, clock
+        self.registry, self.settings, self._store, self._clock = registry, settings, store, clock
         self.sessions: dict[str, SessionDefinition] = {}
         self._versions: dict[tuple[str, str], list[SavedVersion]] = {}
         self._functions: dict[tuple[str, str], Functions] = {}
@@ -102,7 +102,7 @@ class Library:
     ) -> tuple[Plan | None, list[Problem]]:
         """Without *functions*, with those that this process has bound."""
         graph, problems = check_workflow(self._around(session_id, definition, functions))
-        timeout = self._settings.of(EngineSettings).execution_timeout
+        timeout = self.settings.of(EngineSettings).execution_timeout
         return Plan(session_id, graph, timeout) if graph else None, problems
 
     def lay_out(self, session_id: str, definition: WorkflowDefinition) -> Layout:
@@ -112,10 +112,13 @@ class Library:
         self, session_id: str, definition: WorkflowDefinition, functions: Functions | None
     ) -> Surroundings:
         if functions is None:
-            functions = self._functions.get((session_id, definition.workflow_id), {})
+            functions = self.functions_of(session_id, definition.workflow_id)
         return Surroundings(
-            self._registry, self._settings, session_id, definition, functions, self._prefers_asyncio
+            self.registry, self.settings, session_id, definition, functions, self._prefers_asyncio
         )
+
+    def functions_of(self, session_id: str, workflow_id: str) -> Functions:
+        return self._functions.get((session_id, workflow_id), {})
 
     @property
     def plan_count(self) -> int:

@@ -72,6 +72,7 @@ def node(
     undo: Callable[..., Any] | None = None,
     ports: Sequence[str] = (),
     runtime: LoopName | None = None,
+    pool: str | None = None,
     type: str | None = None,
 ) -> Callable[[Function], Function]: ...
 def node(
@@ -89,6 +90,7 @@ def node(
     undo: Callable[..., Any] | None = None,
     ports: Sequence[str] = (),
     runtime: LoopName | None = None,
+    pool: str | None = None,
     type: str | None = None,
 ) -> Any:
     """Give a function its options as a node. It can still be called as before.
@@ -103,6 +105,7 @@ def node(
     ports: the names that `Route` may use.
     runtime: the loop of an `async def`. Default: asyncio under `yukta.aio`, and otherwise trio.
         For a node type the default is always trio, so that it works in any program.
+    pool: its attempts, and its undo, run on the remote workers of this pool.
     type: makes it a node type for JSON workflows; its keyword-only parameters are the config.
     """
     numbers = {"attempts": attempts, "concurrency": concurrency, "limit": limit, "rate": rate}
@@ -131,6 +134,8 @@ def node(
         policy["retry"] = write_record(retry)
     elif errors:
         raise Invalid("retry_on has no effect with one attempt; add attempts=3, say")
+    if pool is not None:
+        policy["placement"] = {"pool": pool}
     if undo is not None:
         policy["compensate"] = {"type": "PYTHON", "config": {"function": name_of(undo)}}
     policy = {key: value for key, value in policy.items() if value is not None}

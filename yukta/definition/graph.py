@@ -49,6 +49,7 @@ class GraphNode:
         idle_timeout: float | Interpolated | None,
     ) -> None:
         self.id, self.behaviour, self.policy = node_id, behaviour, policy
+        self.own_behaviour = behaviour  # also while a stand-in runs in its place
         self.type_name, self.role = node_type.type_name, node_type.role
         self.is_terminal = self.role is Role.TERMINAL
         self.gathers = isinstance(behaviour, Collector)
@@ -73,6 +74,10 @@ class GraphNode:
         self.plain_edges: list[Edge] = []  # those of `default`, if sending needs no other care
         self.joined_edges: list[Edge] = []  # the outgoing edges that lie on a path to a join
         self.before_join: frozenset[GraphNode] = frozenset()  # of a join: the nodes on its paths
+
+    def run_as(self, stand_in: Processor) -> None:
+        self.behaviour, self.traits = stand_in, stand_in.traits()
+        self.style = Style.of(stand_in.implementation())
 
     def offers(self, port: str) -> bool:
         return port in self.ports or (ANY_PORT in self.ports and port != ERROR_PORT)

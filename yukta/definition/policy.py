@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any, Literal
 
 import attrs
-from attrs.validators import ge, gt, le, optional
+from attrs.validators import ge, gt, le, max_len, min_len, optional
 
 from yukta.errors import BadInput, RetryAfter
 from yukta.nodes import doc
@@ -46,7 +46,9 @@ class Retry:
         return max(delay, error.seconds) if isinstance(error, RetryAfter) else delay
 
     def _covers(self, error: BaseException) -> bool:
-        names = set(_class_names(error))
+        names = {
+            name for cls in error_classes(error) for name in (cls.__name__, qualified_name(cls))
+        }
 
         def listed(wanted: tuple[str, ...]) -> bool:
             return any(
@@ -63,13 +65,13 @@ def qualified_name(cls: type) -> str:
     return f"{cls.__module__}.{cls.__qualname__}"
 
 
-def _class_names(error: BaseException) -> Iterator[str]:
+def error_classes(error: BaseException) -> Iterator[type]:
+    """Those that *error*, its causes and its members are instances of."""
     seen, waiting = set(), [error]
     while waiting:
         if id(current := waiting.pop()) not in seen:
             seen.add(id(current))
-            for cls in type(current).__mro__:
-                yield from (cls.__name__, qualified_name(cls))
+            yield from type(current).__mro__
             waiting += [] if current.__cause__ is None else [current.__cause__]
             if isinstance(current, BaseExceptionGroup):
                 waiting += current.exceptions
@@ -94,6 +96,11 @@ class Compensate:
 
 
 @attrs.frozen(kw_only=True)
+class Placed:
+    pool: str = attrs.field(default="default", validator=[min_len(1), max_len(256)])
+
+
+@attrs.frozen(kw_only=True)
 class Policy:
     retry: Retry | None = None
     on_error: Literal["FAIL", "CONTINUE", "ROUTE"] = "FAIL"
@@ -107,6 +114,7 @@ class Policy:
     limit: int | None = attrs.field(default=None, validator=optional(ge(1)))
     rate: float | None = attrs.field(default=None, validator=optional(gt(0)))
     compensate: Compensate | None = None
+    placement: Placed | None = None
 
     @property
     def counts_attempts(self) -> bool:

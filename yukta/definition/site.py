@@ -32,6 +32,8 @@ class Surroundings:
     workflow: WorkflowDefinition
     functions: Mapping[str, Callable[..., Any]]
     prefers_asyncio: bool
+    objection: Callable[[type[Node]], str | None] | None = None
+    """For a placed node: why it may not be of some type, or contain one."""
 
 
 @attrs.frozen
@@ -58,6 +60,11 @@ class Site:
     @property
     def node_ids(self) -> list[str]:
         return [node.node_id for node in self._around.workflow.nodes]
+
+    @property
+    def is_placed(self) -> bool:
+        """Whether the node runs on a remote worker."""
+        return self._around.objection is not None
 
     @property
     def parents(self) -> list[tuple[str, str | None]]:
@@ -138,6 +145,10 @@ class Site:
         bound = {} if function is None else {self.node_id: function}
         return attrs.evolve(self, around=attrs.evolve(self._around, functions=bound))
 
+    def _placed(self) -> "Site":
+        around = attrs.evolve(self._around, objection=lambda each: each.why_not_placeable())
+        return attrs.evolve(self, around=around)
+
     def read(self, record: type[Group], data: Json) -> Group | None:
         """Read an attrs *record* from JSON, or report why not."""
         try:
@@ -169,6 +180,9 @@ class Site:
             node_type = self._around.registry.find(type_name)
         except NotFound as error:
             self._report(field, str(error), False, "; ".join(self._around.registry.failures))
+            return None
+        if self._around.objection and (reason := self._around.objection(node_type)):
+            self.refuse(field, reason)
             return None
         name = node_type.type_name
         if node_type.opt_in and name not in self.settings(EngineSettings).enabled_plugins:

@@ -39,6 +39,15 @@ def check_workflow(around: Surroundings) -> tuple[Graph | None, list[Problem]]:
     return _Check(around).run()
 
 
+def check_node(
+    around: Surroundings, definition: NodeDefinition
+) -> tuple[GraphNode | None, list[Problem]]:
+    """The same for one node, whatever its edges are."""
+    check = _Check(around)
+    check.add_node(definition)
+    return check.nodes.get(definition.node_id) if check.sound else None, check.problems
+
+
 def lay_out(around: Surroundings) -> Layout:
     check = _Check(around)
     check.run()
@@ -98,6 +107,8 @@ class _Check:
         idle = None if "timeoutSeconds" in own_keys else config.pop("timeoutSeconds", None)
         policy = site.within("engine").read(Policy, options)
         idle = None if idle is None else _read_idle_timeout(site, idle)
+        if policy and policy.placement:
+            site = site._placed()
         behaviour = site.configure(node_type, config)
         if policy is None or behaviour is None:
             return None
@@ -111,8 +122,24 @@ class _Check:
             )
             if node.undo and (node.undo.traits().signals or node.undo.traits().workflows):
                 at.refuse("type", "an undo cannot wait for a signal or another workflow")
+        if policy.placement:
+            self.place(site, node, node_type, definition)
         self.nodes[node.id] = node
         return None
+
+    def place(
+        self, site: Site, node: GraphNode, node_type: type[Node], definition: NodeDefinition
+    ) -> None:
+        if reason := node_type.why_not_placeable():
+            site.refuse("engine.placement", reason)
+        elif not isinstance(node.behaviour, Processor):
+            site.refuse("engine.placement", "a node that gathers messages cannot run on a worker")
+        elif (placement := self.around.registry.placement) is None:
+            site.refuse("engine.placement", "needs workers; set yukta.workers.control-plane")
+        else:
+            from yukta.placement.stand_in import place
+
+            place(node, definition, site, placement)
 
     def check_policy(self, site: Site, node: GraphNode, written: dict[str, Any]) -> None:
         misplaced: tuple[str, ...] = ()
@@ -199,7 +226,7 @@ class _Check:
             for port in node.ports if node.wired else ():
                 taken = port in node.wired or (ANY_PORT in node.wired and port != ERROR_PORT)
                 # A function always offers `default`, even one that only ever routes.
-                implied = port == DEFAULT_PORT and isinstance(node.behaviour, FunctionNode)
+                implied = port == DEFAULT_PORT and isinstance(node.own_behaviour, FunctionNode)
                 if taken or port == ANY_PORT or (implied and len(node.traits.ports) > 1):
                     continue
                 if port in node.traits.required_ports:

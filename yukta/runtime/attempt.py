@@ -38,8 +38,8 @@ class Attempt:
 
     __slots__ = (
         "_abandoned", "_awaited_by_undo", "_concluded", "_ctx", "_error", "_launched", "_outcome",
-        "_returned", "_scope", "_since", "_suspended", "_throttle", "_timer", "after_thread",
-        "cancelled", "delivery", "lane", "number", "stream", "thread_running",
+        "_queued", "_returned", "_scope", "_since", "_suspended", "_throttle", "_timer",
+        "after_thread", "cancelled", "delivery", "lane", "number", "stream", "thread_running",
     )  # fmt: skip
 
     def __init__(self, lane: "Lane", delivery: Delivery) -> None:
@@ -54,7 +54,7 @@ class Attempt:
         self._scope: trio.CancelScope | None = None
         self._timer: Timer | None = None
         self._throttle: Throttle | None = None
-        self._returned = self._awaited_by_undo = False
+        self._returned = self._awaited_by_undo = self._queued = False
         journal = lane.run.journal
         if journal is not None and (lane.caller.throttled or lane.run.runtime.closing):
             journal.progressed(delivery)
@@ -222,6 +222,12 @@ class Attempt:
         if self._timer is None and lane.clocks_held_at is None:
             self._watch()
 
+    def mark_queued(self, queued: bool) -> None:
+        """No clock counts the wait for a remote worker, as none counts that for a thread."""
+        self._queued = queued
+        if not (queued or self.cancelled) and self.lane.caller.timed:
+            self.restart_clocks()
+
     def move_clocks(self, paused_for: float) -> None:
         """The lane's clocks have just been held, or let go after *paused_for* seconds."""
         lane = self.lane
@@ -240,6 +246,8 @@ class Attempt:
         """Time out if it is due, or else look again when it could be."""
         lane, scheduler = self.lane, self.lane.run.runtime.scheduler
         now, self._timer = scheduler.monotonic(), None
+        if self._queued:
+            return None
         remaining = []
         if element_ms := lane.node.policy.element_timeout_ms:
             remaining.append(self._since + element_ms / 1000 - now)

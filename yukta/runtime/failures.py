@@ -37,14 +37,14 @@ def storable(text: str, mask: Mask, limit: int) -> str:
     return text.encode(errors="backslashreplace").decode()
 
 
-def _sole(error: BaseException) -> BaseException:
+def sole_error(error: BaseException) -> BaseException:
     while isinstance(error, BaseExceptionGroup) and len(error.exceptions) == 1:
         error = error.exceptions[0]
     return error
 
 
 def error_text(error: BaseException, mask: Mask) -> str:
-    error = _sole(error)
+    error = sole_error(error)
     try:
         detail = str(error)
     except Exception:
@@ -81,12 +81,15 @@ def describe(node_id: str, error: BaseException, mask: Mask) -> tuple[Fault, Bas
 
 
 def handle_failure(attempt: "Attempt", error: BaseException) -> None:
-    if isinstance(_sole(error), Interrupted) and put_off(attempt):
+    if isinstance(sole_error(error), Interrupted) and put_off(attempt):
         return None
     lane, delivery = attempt.lane, attempt.delivery
     run, node, progress = lane.run, lane.node, delivery.progress
     policy, retry = node.policy, node.policy.retry
-    text, aborts = error_text(error, run.runtime.secrets.mask), isinstance(_sole(error), AbortRun)
+    text, aborts = (
+        error_text(error, run.runtime.secrets.mask),
+        isinstance(sole_error(error), AbortRun),
+    )
     delay = retry.delay_after(progress.attempt, error) if retry and not aborts else None
     if (feed := run.runtime.events).per_message:
         facts = {
@@ -127,7 +130,7 @@ def _over_budget(lane: "Lane") -> bool:
 
 def _dead_letter(lane: "Lane", delivery: Delivery, error: BaseException, text: str) -> Output:
     attempts, envelope = delivery.progress.attempt, delivery.envelope
-    name, time = type(_sole(error)).__name__, iso_time(lane.run.runtime.clock.now())
+    name, time = type(sole_error(error)).__name__, iso_time(lane.run.runtime.clock.now())
     facts = attempts, name, time, text.removeprefix(f"{name}: ")
     fields = {
         "origDest": lane.node.id,

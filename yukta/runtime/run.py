@@ -37,7 +37,7 @@ from yukta.values import Json, encode
 if TYPE_CHECKING:
     from yukta.runtime.runtime import Runtime
 
-_MAX_LINE_CHARS, _WIDE = 65_536, 8
+MAX_LINE_CHARS, _WIDE = 65_536, 8
 # An enum's attributes are slow to read.
 _SUCCESS, _QUEUED, _RESULTS = Status.SUCCESS, Status.QUEUED, Feed.RESULTS
 _NOTHING: dict[str, Json] = {}
@@ -449,7 +449,7 @@ class Run:
         if self.sealed or self.over:
             return
         record, runtime = self.record, self.runtime
-        text = storable(text, runtime.secrets.mask, _MAX_LINE_CHARS)
+        text = storable(text, runtime.secrets.mask, MAX_LINE_CHARS)
         data = encode([(level, stream, text)])
         chunk = Chunk(record.log_count, 1, node.index, runtime.clock.now(), data)
         record.log_count += 1

@@ -251,8 +251,8 @@ class Runtime:
         """One for each function, wherever it is used, and one for each other node."""
         owner: object = plan.outline.session_id, plan.outline.workflow_id, node.id
         # A held-back generator keeps its place, so sharing one along a chain would deadlock.
-        if isinstance(node.behaviour, FunctionNode) and not node.style.streams:
-            owner = unbound(node.behaviour.function)
+        if isinstance(node.own_behaviour, FunctionNode) and not node.style.streams:
+            owner = unbound(node.own_behaviour.function)
         key = owner, node.policy.limit, node.policy.rate
         if key not in self._throttles:
             self._throttles[key] = Throttle(self.scheduler, node.policy.limit, node.policy.rate)

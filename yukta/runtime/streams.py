@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from yukta.runtime.attempt import Attempt
 
 _THREAD_BUFFER, _WORTH_A_BATCH = 256, 8
-_DIFFERENT = (
+NOT_REPEATED = (
     "the generator ran again and did not repeat the items it had already sent; keep its position"
     " in ctx.state so that it can go on from there"
 )
@@ -72,7 +72,7 @@ class Stream:
             await self._attempt.in_thread(self._drive_in_thread)
         self._over = True
         if self._position < self._repeats_end:
-            raise BadInput(_DIFFERENT)
+            raise BadInput(NOT_REPEATED)
         if self._wait is not None:
             self._state = self._ctx._state and self._ctx._sealed(self._ctx._state, "ctx.state")
             self.publish()
@@ -132,7 +132,7 @@ class Stream:
     def _check_repeat(self, output: Output) -> None:
         self._repeats_digest = zlib.crc32(_encode_lines([output[1]]), self._repeats_digest)
         if self._position == self._repeats_end and self._repeats_digest != self._progress.digest:
-            raise BadInput(_DIFFERENT)
+            raise BadInput(NOT_REPEATED)
 
     def publish(self) -> int:
         """Make the items taken, and their state, the delivery's progress.

@@ -29,6 +29,7 @@ def put_fake(
     policy = (node.get("config") or {}).get("engine")
     policy = dict(policy) if isinstance(policy, dict) else {}
     policy.pop("compensate", None)
+    policy.pop("placement", None)
     wired = (
         e.get("sourcePort") for e in workflow.get("edges") or () if e["source"] == node["nodeId"]
     )

@@ -21,6 +21,7 @@ from yukta.engine import Engine, SessionSource, open_engine
 from yukta.errors import Conflict, Invalid, NotFound, sole_exception
 from yukta.execution import Approval, Execution, Typed
 from yukta.nodes import LoopName
+from yukta.placement.base import Placement
 from yukta.runtime.runtime import Runtime
 from yukta.session import Session
 from yukta.settings import Settings
@@ -184,7 +185,7 @@ async def open_trio_harness(
     with tempfile.TemporaryDirectory() as folder, sole_exception():
         async with trio.open_nursery() as nursery:
             location = os.fspath(store or Path(folder) / "test.db")
-            options = {"settings": quick, "plugins": list(plugins), "runtime": runtime}
+            options = {"settings": quick, "plugins": [Placement(), *plugins], "runtime": runtime}
             await trio.testing.wait_all_tasks_blocked()  # so that the usual I/O can be counted
             harness = TrioHarness(nursery, location, options)
             await harness._open()

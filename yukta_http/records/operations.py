@@ -111,6 +111,19 @@ class Worker(Record):
     registered_at: datetime
     lease_until: datetime
 
+    @classmethod
+    def of(cls, worker: yukta.Worker) -> "Worker":
+        return cls(
+            worker.id,
+            list(worker.pools),
+            list(worker.types),
+            worker.capacity,
+            worker.used_slots,
+            worker.draining,
+            worker.registered_at,
+            worker.lease_until,
+        )
+
 
 class Health(Record, omit_defaults=True):
     status: Literal["UP", "DOWN"]

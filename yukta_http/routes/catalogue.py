@@ -32,6 +32,6 @@ async def list_supervisors(call: Call) -> list[Supervisor]:
 
 
 @route("GET /workers", Role.VIEWER, "Workers retrieved")
-async def list_workers() -> list[Worker]:
-    """The remote workers. There are none, because every node runs in the server's process."""
-    return []
+async def list_workers(call: Call) -> list[Worker]:
+    """The remote workers whose leases hold, by id."""
+    return [Worker.of(each) for each in call.engine.workers()]

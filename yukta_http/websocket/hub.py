@@ -59,7 +59,8 @@ class Hub:
         self._last: tuple[events.Event | None, list[Numbered]] = None, []
         self.catalog_sequence, self.catalog_updated = len(engine.catalogue()), datetime.now(UTC)
         self._secret_fields: dict[str, set[str]] = {}
-        engine.observe(self.tell, types=[events.NodeTypeChanged])
+        self.cluster_sequence = 0
+        engine.observe(self.tell, types=[events.NodeTypeChanged, events.WorkerHealthChanged])
 
     def watch(self, run_id: str | None) -> None:
         self._watchers[run_id] += 1
@@ -97,7 +98,14 @@ class Hub:
                 self._last = event, self._of_flow(event)
             elif isinstance(event, events.NodeTypeChanged):
                 self._last = event, [self._of_catalog(event)]
+            elif isinstance(event, events.WorkerHealthChanged):
+                self._last = event, [self._of_cluster(event)]
         return self._last[1]
+
+    def _of_cluster(self, event: events.WorkerHealthChanged) -> Numbered:
+        data = {"node_id": event.worker_id, "step_id": event.type} | vocabulary.health(event.error)
+        self.cluster_sequence += 1
+        return Numbered("step_health_changed", CLUSTER, self.cluster_sequence - 1, event.time, data)
 
     def _of_catalog(self, event: events.NodeTypeChanged) -> Numbered:
         found = [each for each in self._engine.catalogue() if each.type == event.type]
@@ -152,6 +160,8 @@ class Hub:
     def _words(self, event: events.RunEvent, flow: _Flow) -> Iterable[Told]:
         if not isinstance(event, events.NodeEvent):
             return vocabulary.of_run(event)
+        if isinstance(event, events.DispatchDeferred):
+            return [("dispatch_deferred", {})]
         memo = flow.steps.setdefault(event.node_id, StepMemo())
         memo.began = memo.began or event.time
         if isinstance(event, events.MessageEvent):

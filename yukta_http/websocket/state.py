@@ -7,7 +7,7 @@ import msgspec
 
 from yukta import Engine, Execution, NodeProgress, NodeType, NotFound, Progress, Status
 from yukta_http.records.operations import PluginDetails
-from yukta_http.websocket.vocabulary import flow_status, milliseconds, step_status
+from yukta_http.websocket.vocabulary import flow_status, health, milliseconds, step_status
 
 State = dict[str, Any]
 
@@ -22,11 +22,15 @@ def catalog_state(engine: Engine, last_updated: datetime) -> State:
 
 
 def cluster_state(engine: Engine) -> State:
-    health, now = (
-        {each.type: {"status": "healthy"} for each in engine.catalogue()},
-        datetime.now(UTC),
-    )
-    return {"nodes": {"server": {"last_seen": now, "health": health}}, "last_updated": now}
+    now, own = datetime.now(UTC), {each.type: health(None) for each in engine.catalogue()}
+    nodes = {
+        each.id: {
+            "last_seen": each.last_seen,
+            "health": dict.fromkeys(each.types, health("draining" if each.draining else None)),
+        }
+        for each in engine.workers()
+    }
+    return {"nodes": nodes | {"server": {"last_seen": now, "health": own}}, "last_updated": now}
 
 
 async def flow_facts(engine: Engine, run: Execution) -> State:

@@ -61,6 +61,8 @@ class Subscription:
         self._observations = [observe(self._hear, types=sources, **topic) for topic in topics]
         if wanted.everything or CATALOG in self.aggregates:
             self._observations.append(observe(self._hear, types=[events.NodeTypeChanged]))
+        if wanted.everything or CLUSTER in self.aggregates:
+            self._observations.append(observe(self._hear, types=[events.WorkerHealthChanged]))
         for id in self._runs:
             self._call.service.hub.watch(id)
 
@@ -110,7 +112,8 @@ class Subscription:
         engine, hub, caller = self._call.engine, self._call.service.hub, self._call.caller
         await trio.lowlevel.checkpoint()
         if id == CLUSTER and caller.sees(None):
-            return cluster_state(engine), 0
+            self.floors[id] = hub.cluster_sequence
+            return cluster_state(engine), self.floors[id]
         if id == CATALOG and caller.sees(None):
             self.floors[id] = hub.catalog_sequence
             return catalog_state(engine, hub.catalog_updated), self.floors[id]

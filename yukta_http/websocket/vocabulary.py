@@ -24,6 +24,7 @@ SOURCES: dict[str, tuple[type[events.Event], ...]] = {
     "work_started": (events.WorkStarted,),
     "work_succeeded": (events.WorkSucceeded,),
     **dict.fromkeys(("work_failed", "work_not_completed", "retry_scheduled"), (events.WorkFailed,)),
+    "dispatch_deferred": (events.DispatchDeferred,),
     "comp_started": (events.UndoStarted,),
     "comp_succeeded": (events.UndoSucceeded,),
     **dict.fromkeys(("comp_failed", "comp_retry_scheduled"), (events.UndoFailed,)),
@@ -39,6 +40,10 @@ def step_status(status: Status) -> str:
 
 def flow_status(status: Status) -> str:
     return "completed" if status is Status.SUCCESS else "failed" if status.is_final else "active"
+
+
+def health(error: str | None) -> dict[str, str]:
+    return {"status": "healthy"} if error is None else {"status": "unhealthy", "error": error}
 
 
 def as_object(value: Json, name: str) -> dict[str, Json]:

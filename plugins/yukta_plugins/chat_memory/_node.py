@@ -39,6 +39,7 @@ class SessionMemory(Processor):
     """
 
     type_name = "SESSION_MEMORY"
+    placeable = False
 
     mode: Literal["load", "append", "delete"] = attrs.field(
         metadata=doc("`append` and `delete` pass the message on unchanged")

@@ -57,6 +57,8 @@ class Remembering(Deciding):
         super().prepare(site)
         if self.window_key and not self.window_key.is_constant and self.persist != "session":
             site.refuse("windowKey", "takes placeholders only with persist session")
+        if self.persist == "session" and site.is_placed:
+            site.refuse("persist", "session cannot run on a worker: the window is the engine's")
 
     def traits(self) -> Traits:
         return Traits(ports=self.ports, idle_timeout=None)

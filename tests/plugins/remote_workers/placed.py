@@ -1,0 +1,187 @@
+"""The workflows that both the tests and their workers load. They talk through files."""
+
+import asyncio
+import os
+import signal
+import time
+from pathlib import Path
+
+import trio
+
+import yukta
+
+
+def flow_of(function):
+    flow = yukta.Workflow(function.__name__)
+    flow.input.then(function).output()
+    globals()[f"{function.__name__}_flow"] = flow
+    return flow
+
+
+def note(folder, line):
+    with (Path(folder) / "notes").open("a") as file:
+        print(line, file=file)
+
+
+def wait_for(path, ctx):
+    while not (Path(path).exists() or ctx.cancelled):
+        time.sleep(0.005)
+
+
+class Flaky(ConnectionError):
+    pass
+
+
+@flow_of
+@yukta.node(pool="default", pure=True)
+def plain(number: int):
+    return [number * 2, os.getpid()]
+
+
+@flow_of
+@yukta.node(pool="default")
+async def on_trio(number: int):
+    await trio.sleep(0)
+    return [number * 2, os.getpid()]
+
+
+@flow_of
+@yukta.node(pool="default", runtime="asyncio")
+async def on_asyncio(number: int):
+    await asyncio.sleep(0)
+    return [number * 2, os.getpid()]
+
+
+@flow_of
+@yukta.node(pool="a.b *> \r\nPUB")
+def oddly_placed(payload):
+    return payload
+
+
+@flow_of
+@yukta.node(pool="default", attempts=3, backoff=0, retry_on=Flaky)
+def failing(kind: str, ctx: yukta.Context):
+    ctx.log(f"{ctx.attempt} {ctx.idempotency_key}", "WARN")
+    if kind == "cause":
+        raise RuntimeError("wrapped") from Flaky()
+    raise {"flaky": Flaky, "key": KeyError, "bad": yukta.BadInput}[kind]("no luck")
+
+
+@flow_of
+@yukta.node(pool="default", attempts=3, backoff=0)
+def refusing(number: int, ctx: yukta.Context):
+    ctx.log("tried")
+
+
+@flow_of
+@yukta.node(pool="default")
+def leaky(fails: bool, ctx: yukta.Context):
+    ctx.log(secret := ctx.secret("mail.token"))
+    if fails:
+        raise ValueError(secret)
+    return {"secret": secret, "length": len(secret)}
+
+
+@flow_of
+@yukta.node(pool="default")
+def sized(payload):
+    return "x" * payload if isinstance(payload, int) else len(payload)
+
+
+@flow_of
+@yukta.node(pool="default")
+def gated(folder: str, ctx: yukta.Context):
+    note(folder, f"began {os.getpid()} {ctx.attempt} {ctx.idempotency_key}")
+    wait_for(f"{folder}/go", ctx)
+    note(folder, "cancelled" if ctx.cancelled else "ended")
+    return os.getpid()
+
+
+@flow_of
+@yukta.node(pool="default", timeout=0.05)
+async def overdue(_):
+    await trio.sleep_forever()
+
+
+@flow_of
+@yukta.node(pool="default", timeout=1)
+async def prompt(payload):
+    return payload
+
+
+@flow_of
+@yukta.node(pool="default")
+def endless(folder: str):
+    try:
+        for number in range(10**9):
+            note(folder, number)
+            yield number
+    finally:
+        note(folder, "closed")
+
+
+@flow_of
+@yukta.node(pool="default")
+async def counting(count: int):
+    for number in range(count):
+        yield number
+
+
+@flow_of
+@yukta.node(pool="default")
+def interrupted(job: dict, ctx: yukta.Context):
+    first = ctx.state.get("next", 0)
+    note(job["folder"], f"began {os.getpid()} {first}")
+    for number in range(first, 10):
+        if number == 5:
+            wait_for(f"{job['folder']}/go", ctx)
+        if job["cursor"]:
+            ctx.state["next"] = number + 1
+        yield number
+
+
+@flow_of
+@yukta.node(pool="default")
+def deadly(_):
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+def each(items: list):
+    yield from items
+
+
+def facts(number: int, ctx: yukta.Context):
+    ctx.state["sum"] = ctx.state.get("sum", 0) + number
+    ctx.add_to_total("seen", 1)
+    if number == 2:
+        return yukta.SKIP
+    known = ctx.state["sum"], ctx.total("seen"), ctx.start_payload, ctx.message.history
+    place = ctx.session_id, ctx.workflow_id, ctx.node_id, ctx.execution_id
+    return yukta.Route("odd", [*known, *place, ctx.message_id, ctx.idempotency_key])
+
+
+knowing = yukta.Workflow("knowing")
+knowing.input.then(each).then(yukta.node(pool="default")(facts)).port("odd").output()
+
+
+def release(done: dict):
+    note(done["input"], f"undone {done['output']} {os.getpid()}")
+
+
+@yukta.node(pool="default", undo=release)
+def reserve(folder: str):
+    return os.getpid()
+
+
+undoing = yukta.Workflow("undoing")
+undoing.input.then(reserve).then(lambda _: 1 / 0).output()
+
+
+@yukta.node(pool="default", concurrency=8)
+def square(number: int):
+    time.sleep(0.002)
+    return number * number
+
+
+squares = yukta.Workflow("squares")
+squares.input.then(each).then(square).output()

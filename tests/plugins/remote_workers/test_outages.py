@@ -1,0 +1,111 @@
+"""Workers and NATS servers that are killed, stopped and started again."""
+
+import signal
+
+import pytest
+
+import yukta
+from tests.helpers import start
+from tests.http.servers import serving
+from tests.http.websockets import connect
+from tests.plugins.remote_workers import placed
+from tests.plugins.remote_workers.helpers import notes, until
+from yukta.events import WorkerHealthChanged
+
+
+@pytest.fixture
+def nats(own_nats):
+    return own_nats
+
+
+def folders(parent, count):
+    made = [parent / str(number) for number in range(count)]
+    for folder in made:
+        folder.mkdir()
+    return made
+
+
+async def test_a_killed_workers_attempts_go_on_elsewhere(engine, nats, tmp_path):
+    doomed = nats.worker("doomed", placed.__file__, lease="1s", capacity=6)
+    health, (single, repeating, resuming) = [], folders(tmp_path, 3)
+    engine.observe(health.append, types=[WorkerHealthChanged])
+    run = await start(engine, placed.gated_flow, str(single))
+    streams = [
+        await start(engine, placed.interrupted_flow, {"folder": str(folder), "cursor": cursor})
+        for folder, cursor in ((repeating, False), (resuming, True))
+    ]
+    for stream in streams:
+        async for number in stream.stream():
+            if number == 4:
+                break
+    await until(lambda: notes(single))
+    load = await start(engine, placed.squares, list(range(300)))
+    await anext(load.stream())
+    doomed.kill()
+    heir = nats.worker("heir", placed.__file__).process.pid
+    for folder in (single, repeating, resuming):
+        (folder / "go").touch()
+
+    assert await run.result() == heir
+    first, second, _ = (line.split() for line in notes(single))
+    assert first[2:] == second[2:] and first[2] == "1"  # the same attempt, and the same key
+    assert [await stream.results() for stream in streams] == [list(range(10))] * 2
+    assert [notes(repeating)[-1], notes(resuming)[-1]] == [f"began {heir} 0", f"began {heir} 5"]
+    assert await load.results() == [number * number for number in range(300)]
+    await until(lambda: [each.id for each in engine.workers()] == ["heir"])
+    assert [each.error for each in health if each.worker_id == "doomed"][-1] == "lease lost"
+
+
+async def test_a_message_that_kills_its_workers_fails_at_last(engine, nats):
+    for number in range(3):
+        nats.worker(f"w{number}", placed.__file__, lease="300ms")
+    with pytest.raises(yukta.ExecutionFailed, match="3 workers were lost on this message"):
+        await (await start(engine, placed.deadly_flow)).result()
+
+
+async def test_a_drain_finishes_what_it_can_and_hands_back_the_rest(engine, nats, tmp_path):
+    [ending, lasting] = folders(tmp_path, 2)
+    async with serving(engine) as api, connect(api) as socket:
+        await socket.subscribe(["cluster"])
+        patient = nats.worker("patient", placed.__file__, drain_timeout="10m")
+        first = await start(engine, placed.gated_flow, str(ending))
+        await until(lambda: notes(ending))
+        patient.process.send_signal(signal.SIGTERM)
+        await until(lambda: [each.draining for each in engine.workers()] == [True])
+        [state] = await socket.subscribe(["cluster"], include_state=True, id="state")
+        second = await start(engine, placed.gated_flow, str(lasting))
+        hasty = nats.worker("hasty", placed.__file__, drain_timeout="0s", lease="10m")
+        await until(lambda: notes(lasting))
+        (ending / "go").touch()
+        assert await first.result() == patient.process.pid
+    unhealthy = {"status": "unhealthy", "error": "draining"}
+    assert state["data"]["nodes"]["patient"]["health"] == {"PYTHON": unhealthy}
+    assert state["sequence"] == 2
+
+    hasty.process.send_signal(signal.SIGTERM)
+    await until(lambda: patient.process.poll() == hasty.process.poll() == 0)
+    await until(lambda: not engine.workers())
+    (lasting / "go").touch()
+    last = nats.worker("last", placed.__file__)
+    assert await second.result() == last.process.pid
+
+
+async def test_a_restart_of_nats_loses_nothing_and_repeats_nothing(engine, nats, tmp_path):
+    async with serving(engine) as api, connect(api) as socket:
+        await socket.subscribe(["cluster"])
+        worker = nats.worker("w", placed.__file__, capacity=2, lease="3s")
+        [frame] = await socket.until("step_health_changed")
+    assert frame["data"] == {"node_id": "w", "step_id": "PYTHON", "status": "healthy"}
+    running = await start(engine, placed.gated_flow, str(tmp_path))
+    await until(lambda: notes(tmp_path))
+    load = await start(engine, placed.squares, list(range(100)))
+    await anext(load.stream())
+    nats.kill()
+    (tmp_path / "go").touch()
+    during = await start(engine, placed.plain_flow, 4)
+    await until(lambda: "ended" in notes(tmp_path))
+    nats.start()
+
+    assert await running.result() == worker.process.pid and len(notes(tmp_path)) == 2
+    assert await during.result() == [8, worker.process.pid]
+    assert await load.results() == [number * number for number in range(100)]

@@ -1,0 +1,129 @@
+"""What a plugin implements, and is given, to carry the attempts of placed nodes."""
+
+from collections.abc import (
+    AsyncGenerator,
+    AsyncIterator,
+    Awaitable,
+    Callable,
+    Collection,
+    Mapping,
+    Sequence,
+)
+from contextlib import asynccontextmanager
+from datetime import datetime
+from typing import TYPE_CHECKING, Protocol, Self, TypeVar
+
+import attrs
+import trio
+
+from yukta import events
+from yukta.errors import NodeError
+from yukta.hookspecs import hookimpl
+from yukta.placement.job import Job
+
+if TYPE_CHECKING:
+    from yukta.definition.builder import Workflow
+    from yukta.placement.performer import Performer
+    from yukta.runtime.runtime import Runtime
+
+Result = TypeVar("Result")
+
+
+@attrs.frozen(kw_only=True)
+class Worker:
+    id: str
+    pools: tuple[str, ...]
+    types: tuple[str, ...]
+    capacity: int
+    used_slots: int
+    draining: bool
+    registered_at: datetime
+    last_seen: datetime
+    lease_until: datetime
+
+
+class WorkerLost(NodeError):
+    """The worker vanished in the middle of an attempt."""
+
+
+class Order(Protocol):
+    """One attempt that is to be made in `pool`, by a worker whose `Performer` offers `kind`."""
+
+    pool: str
+    kind: str
+    call: bytes
+    """JSON, for a `Job`."""
+
+    def began(self) -> None:
+        """A worker has taken it. The node's clocks stand still until then."""
+
+    def deferred(self, unserved: bool) -> None:
+        """It has to wait for a free slot or, if *unserved*, for any worker that could run it."""
+
+
+@attrs.frozen
+class PlacementHost:
+    """The engine, as its placement sees it."""
+
+    _runtime: "Runtime"
+
+    async def in_asyncio(self, function: Callable[[], Awaitable[Result]]) -> Result:
+        return await self._runtime.asyncio.run(function)
+
+    def health_changed(self, worker_id: str, type: str, error: str | None) -> None:
+        feed = self._runtime.events
+        facts = {"worker_id": worker_id, "type": type}
+        feed.publish(events.WorkerHealthChanged(time=feed.time(), error=error, **facts))
+
+    def performer(
+        self,
+        types: Collection[str] | None = None,
+        workflows: "Mapping[str, Sequence[Workflow]] | None" = None,
+    ) -> "Performer":
+        """For the node *types*, and the placed functions of *workflows*, which go by session.
+
+        The defaults are all that this engine has.
+        """
+        from yukta.placement.performer import Performer
+
+        return Performer(self._runtime, types, workflows)
+
+
+class Placement:
+    """As it stands, a plugin under which the engine is the only worker of every pool."""
+
+    host: PlacementHost
+
+    @hookimpl
+    def yukta_placement(self) -> Self:
+        return self
+
+    @asynccontextmanager
+    async def opened(self, host: PlacementHost) -> AsyncIterator[None]:
+        """Entered before any run begins, and left after the last attempt."""
+        self.host, self._performer = host, host.performer()
+        async with trio.open_nursery() as self._jobs:
+            yield
+            self._jobs.cancel_scope.cancel()
+
+    def workers(self) -> list[Worker]:
+        return []
+
+    async def carry(self, order: Order) -> AsyncGenerator[bytes, None]:
+        """Yield the replies of the order's job, in order. Being closed cancels the job.
+
+        If this ends before the job's last reply, or raises `WorkerLost`, the order is given again.
+        """
+        arrived = trio.lowlevel.ParkingLot()
+        job = Job(order.call, arrived.unpark_all)
+        self._jobs.start_soon(self._performer.perform, job)
+        order.began()
+        try:
+            while job.replies or not job.over:
+                if job.replies:
+                    yield job.replies.popleft()
+                    job.note_read(job.made - len(job.replies))
+                else:
+                    await arrived.park()
+        finally:
+            job.cancel()

@@ -1,0 +1,140 @@
+"""Making single attempts for other engines, with this one's plugins, settings and secrets."""
+
+import inspect
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import aclosing, closing
+from typing import TYPE_CHECKING, Any
+
+from yukta.definition.builder import Workflow
+from yukta.definition.functions import FunctionNode
+from yukta.errors import BadInput
+from yukta.nodes import Processor, Style
+from yukta.outcomes import SKIP, Wait
+from yukta.placement import records
+from yukta.placement.context import WorkerContext
+from yukta.placement.errors import record_of
+from yukta.placement.job import Job
+from yukta.placement.offers import Offers
+from yukta.placement.outcomes import pack
+from yukta.runtime.asyncio_host import wrong_loop_error
+from yukta.runtime.flow import is_node_error
+from yukta.values import Json, encode
+
+if TYPE_CHECKING:
+    from yukta.runtime.runtime import Runtime
+
+# A generator is at most two stretches ahead of what the engine has read.
+_STRETCH_ITEMS, _STRETCH_BYTES = 128, 256 << 10
+
+
+class Performer:
+    """`types` and the keys of `functions` are the kinds of `Order` that it can run."""
+
+    def __init__(
+        self,
+        runtime: "Runtime",
+        types: Collection[str] | None,
+        workflows: Mapping[str, Sequence[Workflow]] | None,
+    ) -> None:
+        self._runtime, self._offers = runtime, Offers(runtime.library, types, workflows)
+        self.types: Collection[str] = self._offers.types
+        self.functions: Mapping[str, Collection[str]] = self._offers.functions
+
+    async def perform(self, job: Job) -> None:
+        """Whatever the node raises becomes a reply. A cancelled job lasts as long as its thread."""
+        ctx = None
+        try:
+            with job.scope:
+                call = records.read_call(job.call)
+                spec, node = self._offers.prepared(bytes(call.node))
+                ctx = WorkerContext(self._runtime, spec, node, call, job)
+                behaviour = node.undo if call.undo else node.behaviour
+                assert isinstance(behaviour, Processor)
+                await _Performance(self._runtime, behaviour, ctx, job).run()
+        except BaseException as error:
+            if not is_node_error(error):
+                job.cancel()
+                raise
+            job.put(self._failure(error, job))
+        if ctx is not None and ctx.thread_done is not None and not ctx.thread_done.is_set():
+            await ctx.thread_done.wait()
+        job.end()
+
+    def _failure(self, error: BaseException, job: Job) -> bytes:
+        raised = record_of(error, "", self._runtime.secrets.mask)
+        if len(encode(raised)) > job.max_bytes:
+            raised.traceback, raised.text = None, raised.text[: int(job.max_bytes / 16)]
+        return encode(raised)
+
+
+class _Performance:
+    def __init__(self, runtime: "Runtime", node: Processor, ctx: WorkerContext, job: Job) -> None:
+        self._portal, self._node, self._ctx, self._job = runtime.portal, node, ctx, job
+        self._traits = node.traits()
+        self._outcome: Any = None
+        self._items = self._bytes = 0
+
+    async def run(self) -> None:
+        ctx, traits, style = self._ctx, self._traits, Style.of(self._node.implementation())
+        # A pure function may compute for long, and the loop has heartbeats to send.
+        on_loop = (traits.pure or traits.quick) and not isinstance(self._node, FunctionNode)
+        if style.awaits:
+            await self._await(self._stream_async if style.streams else self._call)
+        elif style.streams:
+            await ctx._in_thread(self._stream_in_thread)
+        elif on_loop:
+            self._call_plain()
+        else:
+            await ctx._in_thread(self._call_plain)
+            if inspect.iscoroutine(later := self._outcome):
+                await self._await(lambda: later)
+        if style.streams and not isinstance(self._outcome, Wait):
+            ctx.reply(records.Returned())
+        else:
+            ctx.reply(records.Returned(pack(self._outcome, ctx), self._state()))
+
+    def _call(self) -> Any:
+        return self._node.process(self._ctx.message, self._ctx)
+
+    def _call_plain(self) -> None:
+        self._outcome = self._call()
+
+    async def _await(self, function: Any) -> None:
+        try:
+            self._outcome = await self._ctx._on_loop_of(self._traits, function)
+        except Exception as error:
+            if (explained := wrong_loop_error(error, self._traits.runtime)) is error:
+                raise
+            raise BadInput(str(explained)) from error
+
+    def _state(self) -> Json:
+        return self._ctx._state and self._ctx._sealed(self._ctx._state, "ctx.state")
+
+    def _send(self, item: Any) -> bool:
+        """Whether the generator has come to the end of a stretch."""
+        if item is not SKIP:
+            self._bytes += self._ctx.reply(records.Yielded(pack(item, self._ctx), self._state()))
+        self._items += 1
+        if is_due := self._items >= _STRETCH_ITEMS or self._bytes >= _STRETCH_BYTES:
+            self._items = self._bytes = 0
+        return is_due
+
+    def _stream_in_thread(self) -> None:
+        with closing(self._call()) as generator:
+            for item in generator:
+                if isinstance(item, Wait):
+                    self._outcome = item
+                    break
+                if self._send(item):
+                    self._portal.block_on(self._job.wait_for_room)
+                if self._job.cancelled:
+                    break
+
+    async def _stream_async(self) -> Wait | None:
+        async with aclosing(self._call()) as generator:
+            async for item in generator:
+                if isinstance(item, Wait):
+                    return item
+                if self._send(item):
+                    await self._portal.wait_for(self._job.wait_for_room)
+        return None
