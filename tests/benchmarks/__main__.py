@@ -43,10 +43,12 @@ BASELINES = {
     "bridge: stream, blocking": {"bridge: stream under trio": 0.5},
     "bridge: stream, asyncio": {"bridge: stream under trio": 0.5},
     "calls by HTTP_REQUEST": {"calls by bare httpx2": 0.7},
+    "remote CPU-bound, two workers": {"remote CPU-bound, one worker": 1.6},
     "http starts": {"http bare route": 0.6},
     "http starts, ten steps": {"http bare route": None},
     "http history page, of 100,000": {"http history page, of 1,000": 0.8},
 }
+FLOORS = {"remote attempts": 2000}
 CEILINGS = {"waiting": 5, "pause, p99": 10, "http 5,000 idle streams": 50}
 CEILINGS |= {name: 2 for name in WORKLOADS if name.startswith("takeover")}
 CEILINGS |= {"bridge: added to a blocking call": 200, "bridge: added to an asyncio call": 200}
@@ -108,6 +110,9 @@ def compare(name, peers, rounds):
     if name in CEILINGS:
         missed += value >= CEILINGS[name]
         print(f"    target under {CEILINGS[name]}: {'MISSED' if missed else 'met'}")
+    if name in FLOORS:
+        missed += value < FLOORS[name]
+        print(f"    target {FLOORS[name]:,}: {'MISSED' if missed else 'met'}")
     for peer, target in peers.items():
         other = statistics.median(theirs[peer])
         ratio = other / value if ours[0]["unit"] in ("s", "ms", "µs") else value / other

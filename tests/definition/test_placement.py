@@ -6,7 +6,7 @@ import sys
 import pytest
 
 import yukta
-from tests.helpers import chain, node, problems, results, workflow
+from tests.helpers import chain, node, problems, workflow
 from yukta.plugin import Placement
 
 PLACED = {"placement": {"pool": "gpu"}}
@@ -22,7 +22,7 @@ def between(type, **config):
     return chain(node("x", type, **config, engine=PLACED))
 
 
-STORED = {"operation": "GET", "key": "k"}
+STORED = {"op": "get", "key": "k"}
 REFUSED = {
     "KV_STORE": between("KV_STORE", **STORED),
     "WAIT_FOR_SIGNAL": between("WAIT_FOR_SIGNAL", signal="go"),
@@ -43,33 +43,6 @@ async def test_what_needs_the_engine_is_refused(alone, name):
 async def test_without_workers_a_placed_node_is_refused(engine):
     [problem] = await problems(engine, between("DELAY", delayMs=1))
     assert "set yukta.workers.control-plane" in problem
-
-
-async def test_a_function_gets_a_failure_and_no_session_data(alone):
-    @yukta.node(pool="gpu")
-    async def remember(_, ctx):
-        await ctx.session_data()
-
-    @yukta.node(pool="gpu")
-    def explain(failure):
-        return failure.error
-
-    flow = yukta.Workflow("flow")
-    flow.input.then(remember).errors.then(explain).output()
-    [error] = await results(alone, flow)
-    assert error.startswith("BadInput: session data stays with the engine")
-
-
-async def test_a_large_start_payload_stays_behind(alone):
-    @yukta.node(pool="gpu")
-    def peek(reads, ctx):
-        return len(ctx.start_payload) if reads else 0
-
-    flow = yukta.Workflow("flow")
-    flow.input.then(lambda start: start[0]).then(peek).output()
-    assert await results(alone, flow, [False, "x" * 70_000]) == [0]
-    with pytest.raises(yukta.ExecutionFailed, match="more than 64 KiB is not sent"):
-        await results(alone, flow, [True, "x" * 70_000])
 
 
 def test_a_harness_runs_placed_nodes_itself():

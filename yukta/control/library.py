@@ -112,13 +112,10 @@ class Library:
         self, session_id: str, definition: WorkflowDefinition, functions: Functions | None
     ) -> Surroundings:
         if functions is None:
-            functions = self.functions_of(session_id, definition.workflow_id)
+            functions = self._functions.get((session_id, definition.workflow_id), {})
         return Surroundings(
             self.registry, self.settings, session_id, definition, functions, self._prefers_asyncio
         )
-
-    def functions_of(self, session_id: str, workflow_id: str) -> Functions:
-        return self._functions.get((session_id, workflow_id), {})
 
     @property
     def plan_count(self) -> int:

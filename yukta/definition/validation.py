@@ -18,6 +18,7 @@ from yukta.definition.site import Site, Surroundings
 from yukta.errors import Problem
 from yukta.expressions import Interpolated
 from yukta.nodes import ANY_PORT, DEFAULT_PORT, ERROR_PORT, Joiner, Node, Processor, Role
+from yukta.placement.base import Placement
 from yukta.records import fields_by_key, nearest
 
 _PER_MESSAGE = ("retry", "elementTimeoutMs", "concurrency", "limit", "rate", "compensate")
@@ -136,7 +137,7 @@ class _Check:
             site.refuse("engine.placement", "a node that gathers messages cannot run on a worker")
         elif (placement := self.around.registry.placement) is None:
             site.refuse("engine.placement", "needs workers; set yukta.workers.control-plane")
-        else:
+        elif type(placement).carry is not Placement.carry:
             from yukta.placement.stand_in import place
 
             place(node, definition, site, placement)

@@ -14,12 +14,10 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Protocol, Self, TypeVar
 
 import attrs
-import trio
 
 from yukta import events
 from yukta.errors import NodeError
 from yukta.hookspecs import hookimpl
-from yukta.placement.job import Job
 
 if TYPE_CHECKING:
     from yukta.definition.builder import Workflow
@@ -76,21 +74,16 @@ class PlacementHost:
         feed.publish(events.WorkerHealthChanged(time=feed.time(), error=error, **facts))
 
     def performer(
-        self,
-        types: Collection[str] | None = None,
-        workflows: "Mapping[str, Sequence[Workflow]] | None" = None,
+        self, types: Collection[str], workflows: "Mapping[str, Sequence[Workflow]] | None" = None
     ) -> "Performer":
-        """For the node *types*, and the placed functions of *workflows*, which go by session.
-
-        The defaults are all that this engine has.
-        """
+        """For the node *types*, and the placed functions of *workflows*, which go by session."""
         from yukta.placement.performer import Performer
 
-        return Performer(self._runtime, types, workflows)
+        return Performer(self._runtime, types, workflows or {})
 
 
 class Placement:
-    """As it stands, a plugin under which the engine is the only worker of every pool."""
+    """Override `carry`. As it stands, it is a plugin that runs placed nodes locally."""
 
     host: PlacementHost
 
@@ -101,29 +94,15 @@ class Placement:
     @asynccontextmanager
     async def opened(self, host: PlacementHost) -> AsyncIterator[None]:
         """Entered before any run begins, and left after the last attempt."""
-        self.host, self._performer = host, host.performer()
-        async with trio.open_nursery() as self._jobs:
-            yield
-            self._jobs.cancel_scope.cancel()
+        self.host = host
+        yield
 
     def workers(self) -> list[Worker]:
         return []
 
-    async def carry(self, order: Order) -> AsyncGenerator[bytes, None]:
-        """Yield the replies of the order's job, in order. Being closed cancels the job.
+    def carry(self, order: Order) -> AsyncGenerator[bytes, None]:
+        """Yield the replies of the order's `Job`, in order. Being closed cancels the job.
 
         If this ends before the job's last reply, or raises `WorkerLost`, the order is given again.
         """
-        arrived = trio.lowlevel.ParkingLot()
-        job = Job(order.call, arrived.unpark_all)
-        self._jobs.start_soon(self._performer.perform, job)
-        order.began()
-        try:
-            while job.replies or not job.over:
-                if job.replies:
-                    yield job.replies.popleft()
-                    job.note_read(job.made - len(job.replies))
-                else:
-                    await arrived.park()
-        finally:
-            job.cancel()
+        raise NotImplementedError

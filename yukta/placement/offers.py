@@ -25,18 +25,17 @@ class Offers:
     def __init__(
         self,
         library: Library,
-        types: Collection[str] | None,
-        workflows: Mapping[str, Sequence[Workflow]] | None,
+        types: Collection[str],
+        workflows: Mapping[str, Sequence[Workflow]],
     ) -> None:
-        self._library, self._restricted = library, types is not None
-        self._has_own_functions = workflows is not None
-        self.types = {self._name_of(each) for each in types or ()} - {PYTHON}
+        self._library = library
+        self.types = {self._name_of(each) for each in types} - {PYTHON}
         self.functions: dict[str, set[str]] = {}  # the pools that each kind is placed in
         self._loaded: dict[tuple[str, str, str], dict[str, Functions]] = {}
-        for session_id, some in (workflows or {}).items():
+        for session_id, some in workflows.items():
             for workflow in some:
                 self._load(session_id, workflow)
-        self._cached = functools.lru_cache(maxsize=1024)(self._prepare)
+        self.prepared = functools.lru_cache(maxsize=1024)(self._prepare)
 
     def _name_of(self, type_name: str) -> str:
         try:
@@ -57,10 +56,6 @@ class Offers:
                 by_session = self._loaded.setdefault((workflow.id, id, kind), {})
                 by_session[session_id] = workflow.functions
 
-    def prepared(self, spec: bytes) -> tuple[NodeSpec, GraphNode]:
-        # An engine's own functions can be defined anew at any time.
-        return self._cached(spec) if self._has_own_functions else self._prepare(spec)
-
     def _prepare(self, data: bytes) -> tuple[NodeSpec, GraphNode]:
         spec = msgspec.json.decode(data, type=NodeSpec)
         workflow = read_record(WorkflowDefinition, _alone(spec))
@@ -75,13 +70,11 @@ class Offers:
 
     def _objection(self, node_type: type[Node]) -> str | None:
         # PYTHON is nothing without a function that was loaded here.
-        if self._restricted and node_type.type_name not in (PYTHON, *self.types):
+        if node_type.type_name not in (PYTHON, *self.types):
             return f"{node_type.type_name} is not in its yukta.workers.plugin-types"
-        return node_type.why_not_placeable()
+        return None
 
     def _functions_for(self, spec: NodeSpec) -> Functions:
-        if not self._has_own_functions:
-            return self._library.functions_of(spec.session_id, spec.workflow_id)
         # A file's session is named after it, and a program may define it under any other name.
         by_session = self._loaded.get((spec.workflow_id, spec.node_id, spec.kind), {})
         if spec.session_id not in by_session and len(by_session) > 1:

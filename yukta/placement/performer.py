@@ -2,8 +2,10 @@
 
 import inspect
 from collections.abc import Collection, Mapping, Sequence
-from contextlib import aclosing, closing
+from contextlib import closing
 from typing import TYPE_CHECKING, Any
+
+import trio
 
 from yukta.definition.builder import Workflow
 from yukta.definition.functions import FunctionNode
@@ -18,6 +20,7 @@ from yukta.placement.offers import Offers
 from yukta.placement.outcomes import pack
 from yukta.runtime.asyncio_host import wrong_loop_error
 from yukta.runtime.flow import is_node_error
+from yukta.runtime.streams import close_generator
 from yukta.values import Json, encode
 
 if TYPE_CHECKING:
@@ -33,8 +36,8 @@ class Performer:
     def __init__(
         self,
         runtime: "Runtime",
-        types: Collection[str] | None,
-        workflows: Mapping[str, Sequence[Workflow]] | None,
+        types: Collection[str],
+        workflows: Mapping[str, Sequence[Workflow]],
     ) -> None:
         self._runtime, self._offers = runtime, Offers(runtime.library, types, workflows)
         self.types: Collection[str] = self._offers.types
@@ -131,10 +134,17 @@ class _Performance:
                     break
 
     async def _stream_async(self) -> Wait | None:
-        async with aclosing(self._call()) as generator:
-            async for item in generator:
-                if isinstance(item, Wait):
-                    return item
-                if self._send(item):
-                    await self._portal.wait_for(self._job.wait_for_room)
-        return None
+        step = (generator := self._call()).asend(None)
+        try:
+            while not isinstance(item := await step, Wait):
+                try:
+                    if self._send(item):
+                        await self._portal.wait_for(self._job.wait_for_room)
+                    step = generator.asend(None)
+                except trio.Cancelled as cancelled:  # perhaps by a scope of the generator's own
+                    step = generator.athrow(cancelled)
+            return item
+        except StopAsyncIteration:
+            return None
+        finally:
+            await close_generator(generator)

@@ -226,9 +226,9 @@ class Stream:
             except trio.Cancelled as cancelled:
                 step = generator.athrow(cancelled)
             except BaseException:
-                await _close(generator)
+                await close_generator(generator)
                 raise
-        await _close(generator)
+        await close_generator(generator)
 
     def _offer(self) -> None:
         if self._chunk or self._plain:
@@ -267,7 +267,7 @@ class Stream:
                     await self._lane.run.runtime.portal.wait_for(self._pass_on)
 
 
-async def _close(generator: AsyncGenerator[Any, None]) -> None:
+async def close_generator(generator: AsyncGenerator[Any, None]) -> None:
     try:
         await generator.aclose()
     except* GeneratorExit:  # wrapped by a nursery inside the generator

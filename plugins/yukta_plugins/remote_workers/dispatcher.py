@@ -166,7 +166,7 @@ class Dispatcher(Placement):
             if calls and len(errand.order.call) > room:
                 self._enqueue(errand)
                 continue
-            room -= len(errand.order.call)
+            room -= len(errand.order.call) + wire.ENTRY_BYTES
             calls[errand.number], errand.holder = Raw(errand.order.call), holder
             holder.errands.add(errand)
             self._latest_claimed[errand.queue] = errand.queued_at
@@ -209,7 +209,7 @@ class Dispatcher(Placement):
             await trio.sleep(_RECOUNT_SECONDS)
             due = self._now - _RECOUNT_SECONDS / 2
             waiting = [each for each in self._unclaimed.values() if each.queued_at < due]
-            if not waiting:
+            if not (waiting and self._link.is_up):
                 continue
             try:
                 lengths = await self._link.call(self._queue_lengths)

@@ -76,7 +76,10 @@ class Link:
                 await self.call(self._close)
 
     async def call(self, function: Callable[[], Awaitable[Result]]) -> Result:
-        return await self._host.in_asyncio(function)
+        try:
+            return await self._host.in_asyncio(function)
+        except RuntimeError as error:  # a client that closes cancels whatever waits on it
+            raise ConnectionError("the connection was closed") from error
 
     def publish(self, subject: str, data: bytes = b"") -> None:
         """During an outage it is dropped."""

@@ -109,7 +109,7 @@ class Visitor:
     def _gather(self) -> tuple[list[wire.Report], dict[int, int]]:
         """As many replies as fit, and the jobs that are still to be heard from after those."""
         reports: list[wire.Report] = []
-        held, room = {}, self._link.room
+        held, room = {}, self._link.room - wire.ENTRY_BYTES * len(self._jobs)
         for order, job in self._jobs.items():
             replies: list[Raw] = []
             for reply in job.replies:

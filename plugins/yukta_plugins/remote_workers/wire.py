@@ -13,6 +13,7 @@ from msgspec import Meta, Raw, Struct
 
 STREAM = "YUKTA_POOLS"
 QUEUES, PRESENCE, ROLL_CALL = "yukta.queue", "yukta.presence", "yukta.roll-call"
+ENTRY_BYTES = 48  # at most, for listing one order in a visit or an answer
 
 Instance = Annotated[str, Meta(pattern=r"^[0-9a-f]{32}\Z")]
 """Of a process. It becomes part of a subject."""

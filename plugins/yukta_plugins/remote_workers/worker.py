@@ -55,7 +55,8 @@ class RemoteWorker:
             wire.ROLL_CALL: lambda _: self._announce(),
             wire.worker_subject(self._me.instance): self._invited,
         }
-        self._link = Link(settings, host, listeners, self._announce)
+        self._link = Link(settings, host, listeners, self._connected)
+        self._drawing = trio.CancelScope()
         self._visitors: dict[str, Visitor] = {}
 
     async def serve(self, stop: Callable[[], Awaitable[object]]) -> None:
@@ -63,8 +64,7 @@ class RemoteWorker:
         async with self._link.opened(), trio.open_nursery() as self._nursery:
             self._nursery.start_soon(self._keep_announcing)
             async with trio.open_nursery() as drawing:
-                for queue in self._me.queues:
-                    drawing.start_soon(draw, self._link, queue, self._slots, self._take)
+                drawing.start_soon(self._keep_drawing)
                 log.info("Worker %r serves %s", self._me.id, ", ".join(self._me.pools))
                 await stop()
                 drawing.cancel_scope.cancel()
@@ -73,6 +73,17 @@ class RemoteWorker:
             await self._drain()
             self._announce(gone=True)
             self._nursery.cancel_scope.cancel()
+
+    def _connected(self) -> None:
+        self._announce()
+        self._drawing.cancel()  # a server that was restarted answers no earlier request
+
+    async def _keep_drawing(self) -> None:
+        while True:
+            async with trio.open_nursery() as nursery:
+                self._drawing = nursery.cancel_scope
+                for queue in self._me.queues:
+                    nursery.start_soon(draw, self._link, queue, self._slots, self._take)
 
     async def _drain(self) -> None:
         with trio.move_on_after(self._settings.drain_timeout.total_seconds()):

@@ -32,4 +32,4 @@ def own_nats(tmp_path):
 
 @pytest.fixture
 def settings(nats):
-    return nats.settings
+    return nats.settings | {"yukta.execution.shutdown-timeout": "0s"}

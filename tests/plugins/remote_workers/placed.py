@@ -12,10 +12,11 @@ import yukta
 
 
 def flow_of(function):
+    """Also defines `<name>_flow`, a workflow of the function alone."""
     flow = yukta.Workflow(function.__name__)
     flow.input.then(function).output()
     globals()[f"{function.__name__}_flow"] = flow
-    return flow
+    return function
 
 
 def note(folder, line):
@@ -144,6 +145,45 @@ def interrupted(job: dict, ctx: yukta.Context):
 @yukta.node(pool="default")
 def deadly(_):
     os.kill(os.getpid(), signal.SIGKILL)
+
+
+@yukta.node(pool="default")
+async def remember(_, ctx):
+    await ctx.session_data()
+
+
+@yukta.node(pool="default")
+def explain(failure):
+    return failure.error
+
+
+remembering = yukta.Workflow("remembering")
+remembering.input.then(remember).errors.then(explain).output()
+
+
+@yukta.node(pool="default")
+def peek(reads, ctx):
+    return len(ctx.start_payload) if reads else 0
+
+
+peeking = yukta.Workflow("peeking")
+peeking.input.then(lambda start: start[0]).then(peek).output()
+
+
+@flow_of
+@yukta.node(pool="default", attempts=2, backoff=0)
+def put_off(_, ctx):
+    raise yukta.RetryAfter("later", 3600)
+
+
+@flow_of
+@yukta.node(pool="default")
+async def impatient(_):
+    with trio.CancelScope() as scope:
+        scope.cancel()
+        for number in range(1000):
+            yield number
+    yield "cut short"
 
 
 def each(items: list):

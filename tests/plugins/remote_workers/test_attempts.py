@@ -110,6 +110,26 @@ async def test_a_payload_of_the_wrong_type_is_not_retried(engine):
     assert not any("Attempt 1 failed" in line for line in await lines(run))
 
 
+async def test_a_node_can_put_off_its_retry(engine):
+    run = await start(engine, placed.put_off_flow)
+    async for line in run.logs():
+        if line.text.startswith("Attempt"):
+            break
+    assert line.text.endswith("next in 3.6e+03 s: RetryAfter: later")
+    await run.stop("CANCEL")
+
+
+async def test_a_function_gets_a_failure_and_no_session_data(engine):
+    [error] = await results(engine, placed.remembering)
+    assert error.startswith("BadInput: session data stays with the engine")
+
+
+async def test_a_large_start_payload_stays_behind(engine):
+    assert await results(engine, placed.peeking, [False, "x" * 70_000]) == [0]
+    failed = await failure(await start(engine, placed.peeking, [True, "x" * 70_000]))
+    assert "more than 64 KiB is not sent" in failed.error
+
+
 async def test_a_secret_is_the_workers_and_never_crosses(engine, nats):
     heard = []
 
@@ -189,6 +209,11 @@ async def test_a_stop_cancels_what_runs_and_what_waits_never_begins(engine, tmp_
 
 async def test_a_generator_streams_in_order(engine):
     assert await results(engine, placed.counting_flow, 5000) == list(range(5000))
+
+
+async def test_a_generator_may_yield_inside_its_own_cancel_scope(engine):
+    *numbers, last = await results(engine, placed.impatient_flow)
+    assert last == "cut short" and numbers == list(range(len(numbers))) and len(numbers) < 1000
 
 
 async def test_a_generator_is_held_back_and_closed(engine, tmp_path):

@@ -66,13 +66,12 @@ async def test_a_message_that_kills_its_workers_fails_at_last(engine, nats):
 async def test_a_drain_finishes_what_it_can_and_hands_back_the_rest(engine, nats, tmp_path):
     [ending, lasting] = folders(tmp_path, 2)
     async with serving(engine) as api, connect(api) as socket:
-        await socket.subscribe(["cluster"])
         patient = nats.worker("patient", placed.__file__, drain_timeout="10m")
         first = await start(engine, placed.gated_flow, str(ending))
         await until(lambda: notes(ending))
         patient.process.send_signal(signal.SIGTERM)
         await until(lambda: [each.draining for each in engine.workers()] == [True])
-        [state] = await socket.subscribe(["cluster"], include_state=True, id="state")
+        [state] = await socket.subscribe(["cluster"], include_state=True)
         second = await start(engine, placed.gated_flow, str(lasting))
         hasty = nats.worker("hasty", placed.__file__, drain_timeout="0s", lease="10m")
         await until(lambda: notes(lasting))
