@@ -58,6 +58,13 @@ class Order(Protocol):
     def deferred(self, unserved: bool) -> None:
         """It has to wait for a free slot or, if *unserved*, for any worker that could run it."""
 
+    @property
+    def needs_its_end(self) -> bool:
+        """Whether, once cancelled, it must be waited for, since a late success has to be undone."""
+
+    def replied_late(self, reply: bytes) -> None:
+        """Take a reply that was still unread when it was cancelled, or came after that."""
+
 
 @attrs.frozen
 class PlacementHost:

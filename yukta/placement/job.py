@@ -29,7 +29,7 @@ class Job:
         self._room: trio.Event | None = None
 
     def put(self, reply: bytes) -> None:
-        if not (self.over or self.cancelled):
+        if not self.over:
             self.replies.append(reply)
             self.made += 1
             self._changed()

@@ -45,7 +45,7 @@ class Performer:
 
     async def perform(self, job: Job) -> None:
         """Whatever the node raises becomes a reply. A cancelled job lasts as long as its thread."""
-        ctx = None
+        performance = None
         try:
             with job.scope:
                 call = records.read_call(job.call)
@@ -53,14 +53,15 @@ class Performer:
                 ctx = WorkerContext(self._runtime, spec, node, call, job)
                 behaviour = node.undo if call.undo else node.behaviour
                 assert isinstance(behaviour, Processor)
-                await _Performance(self._runtime, behaviour, ctx, job).run()
+                performance = _Performance(self._runtime, behaviour, ctx, job)
+                await performance.run()
+            if job.scope.cancelled_caught and performance is not None:
+                await performance.see_thread_out()
         except BaseException as error:
             if not is_node_error(error):
                 job.cancel()
                 raise
             job.put(self._failure(error, job))
-        if ctx is not None and ctx.thread_done is not None and not ctx.thread_done.is_set():
-            await ctx.thread_done.wait()
         job.end()
 
     def _failure(self, error: BaseException, job: Job) -> bytes:
@@ -75,6 +76,7 @@ class _Performance:
         self._portal, self._node, self._ctx, self._job = runtime.portal, node, ctx, job
         self._traits = node.traits()
         self._outcome: Any = None
+        self._returned = False
         self._items = self._bytes = 0
 
     async def run(self) -> None:
@@ -96,11 +98,18 @@ class _Performance:
         else:
             ctx.reply(records.Returned(pack(self._outcome, ctx), self._state()))
 
+    async def see_thread_out(self) -> None:
+        """After a cancellation. The engine may have to undo what a thread went on to do."""
+        if self._ctx.thread_done is not None:
+            await self._ctx.thread_done.wait()
+        if self._returned and not inspect.iscoroutine(self._outcome):
+            self._ctx.reply(records.Returned(pack(self._outcome, self._ctx)))
+
     def _call(self) -> Any:
         return self._node.process(self._ctx.message, self._ctx)
 
     def _call_plain(self) -> None:
-        self._outcome = self._call()
+        self._outcome, self._returned = self._call(), True
 
     async def _await(self, function: Any) -> None:
         try:

@@ -63,6 +63,19 @@ class _Order:
         if unserved:
             run.log(node, f"Waiting for a worker of {self.pool!r} that runs {self.kind}", "WARN")
 
+    @property
+    def needs_its_end(self) -> bool:
+        place = self.ctx._place
+        undoable = self.ctx._attempt is not None and place.node.undo is not None
+        return undoable and not place.run.runtime.closing
+
+    def replied_late(self, reply: bytes) -> None:
+        late, attempt = records.read_reply(reply), self.ctx._attempt
+        if not isinstance(late, records.Returned):
+            _apply(late, self.ctx)
+        elif attempt is not None and late.outcome is not None:
+            attempt.note_late_return(unpack(late.outcome, self.ctx.message))
+
 
 class _StandIn(Processor):
     def __init__(

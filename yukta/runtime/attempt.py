@@ -228,6 +228,10 @@ class Attempt:
         if not (queued or self.cancelled) and self.lane.caller.timed:
             self.restart_clocks()
 
+    def note_late_return(self, outcome: Any) -> None:
+        """A worker got to the end although it was cancelled, which is work to undo."""
+        self._outcome, self._returned = outcome, True
+
     def move_clocks(self, paused_for: float) -> None:
         """The lane's clocks have just been held, or let go after *paused_for* seconds."""
         lane = self.lane

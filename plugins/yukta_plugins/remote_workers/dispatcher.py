@@ -79,7 +79,11 @@ class Dispatcher(Placement):
         async with self._link.opened(), trio.open_nursery() as nursery:
             nursery.start_soon(self._keep_time)
             nursery.start_soon(self._replace_lost_tickets)
-            yield
+            try:
+                yield
+            finally:
+                for errand in list(self._errands.values()):
+                    self._end(errand)
             nursery.cancel_scope.cancel()
 
     def workers(self) -> list[Worker]:
@@ -109,13 +113,18 @@ class Dispatcher(Placement):
                     await self._call_off(errand)
             finally:
                 self._end(errand)
+            for reply in errand.replies:
+                order.replied_late(bytes(reply))
 
     async def _call_off(self, errand: _Errand) -> None:
         """Give it a moment to clean up, so that a retry does not overlap it."""
         self._invite(errand)
-        with trio.move_on_after(_UNWIND_SECONDS, shield=True):
-            while not errand.over:
-                await errand.changed.park()
+        while not errand.over:
+            with trio.move_on_after(_UNWIND_SECONDS, shield=True):
+                while not errand.over:
+                    await errand.changed.park()
+            if not errand.order.needs_its_end:
+                break
 
     def _invite(self, errand: _Errand) -> None:
         assert errand.holder is not None

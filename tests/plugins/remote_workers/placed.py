@@ -217,6 +217,24 @@ undoing = yukta.Workflow("undoing")
 undoing.input.then(reserve).then(lambda _: 1 / 0).output()
 
 
+@yukta.node(pool="default", undo=release)
+def overrun(folder: str, ctx: yukta.Context):
+    note(folder, "began")
+    wait_for(f"{folder}/never", ctx)
+    ctx.log("too late to stop")
+    return "late"
+
+
+def spoil(folder: str, ctx: yukta.Context):
+    wait_for(f"{folder}/notes", ctx)
+    raise ValueError
+
+
+overrunning = yukta.Workflow("overrunning")
+overrunning.input.then(overrun).output()
+overrunning.input.then(spoil).output()
+
+
 @yukta.node(pool="default", concurrency=8)
 def square(number: int):
     time.sleep(0.002)

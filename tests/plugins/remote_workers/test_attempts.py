@@ -239,6 +239,13 @@ async def test_an_undo_runs_in_the_pool_too(engine, nats, tmp_path):
     assert await until(lambda: notes(tmp_path)) == [f"undone {pid} {pid}"] and pid != os.getpid()
 
 
+async def test_a_success_after_a_cancellation_is_undone(engine, nats, tmp_path):
+    run = await start(engine, placed.overrunning, str(tmp_path))
+    assert await run.wait() == "FAILURE"
+    await until(lambda: notes(tmp_path) == ["began", f"undone late {nats.steady.process.pid}"])
+    assert "too late to stop" in await lines(run)
+
+
 async def test_a_run_outlasts_its_engine(nats, database, tmp_path):
     settings = nats.settings | {"yukta.execution.shutdown-timeout": "0s"}
     async with yukta.open_engine(database, settings=settings) as engine:
