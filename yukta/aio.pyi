@@ -23,6 +23,7 @@ from yukta.events import ControlOutcome
 from yukta.execution import Typed
 from yukta.listings import RunFilter
 from yukta.nodes import Node
+from yukta.placement.base import Worker
 from yukta.progress import LiveNode, Progress, RunSummary
 from yukta.runtime.feeds import Item, LogLine
 from yukta.runtime.status_history import Snapshot
@@ -445,6 +446,8 @@ class Engine:
         """Await `function()` on the loop of the engine's asyncio nodes."""
     def supervisors(self) -> list[SupervisorStatus]:
         """In the order in which they review."""
+    def workers(self) -> list[Worker]:
+        """The remote workers whose leases hold, by id."""
     def register(self, node_type: type[Node] | Callable[..., Any]) -> None:
         """Add or replace a node type. New runs get it; live ones keep what they began with."""
     def unregister(self, type: str) -> None:

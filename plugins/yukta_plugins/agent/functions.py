@@ -21,6 +21,7 @@ _NODE_OPTIONS = {
     "limit": ("limit", "give the agent engine={'limit': ...}"),
     "rate": ("rate", "give the agent engine={'rate': ...}"),
     "compensate": ("undo", "have the effect in a node after the agent"),
+    "placement": ("pool", "give the agent engine={'placement': ...}"),
 }
 
 

@@ -69,16 +69,16 @@ class Link:
     async def opened(self) -> AsyncIterator[None]:
         """Raises `Unavailable` if NATS cannot be used now. Later outages are waited out."""
         try:
-            await self.call(self._open)
+            await self._host.in_asyncio(self._open)
             yield
         finally:
-            with trio.move_on_after(_CLOSE_SECONDS, shield=True):
+            with trio.move_on_after(_CLOSE_SECONDS, shield=True), contextlib.suppress(OSError):
                 await self.call(self._close)
 
     async def call(self, function: Callable[[], Awaitable[Result]]) -> Result:
         try:
             return await self._host.in_asyncio(function)
-        except RuntimeError as error:  # a client that closes cancels whatever waits on it
+        except (RuntimeError, Unavailable) as error:  # the client, or its loop, has closed
             raise ConnectionError("the connection was closed") from error
 
     def publish(self, subject: str, data: bytes = b"") -> None:

@@ -47,7 +47,7 @@ async def test_a_killed_workers_attempts_go_on_elsewhere(engine, nats, tmp_path)
         (folder / "go").touch()
 
     assert await run.result() == heir
-    first, second, _ = (line.split() for line in notes(single))
+    first, *_, second = (line.split() for line in notes(single) if line.startswith("began"))
     assert first[2:] == second[2:] and first[2] == "1"  # the same attempt, and the same key
     assert [await stream.results() for stream in streams] == [list(range(10))] * 2
     assert [notes(repeating)[-1], notes(resuming)[-1]] == [f"began {heir} 0", f"began {heir} 5"]
