@@ -50,8 +50,7 @@ def serve(
         http = settings.group(HttpSettings)
         check_exposure(http)
     location = store or cli.store_location(settings)
-    cli.log_to_stderr(_LINE).addFilter(RequestIds())
-    logging.getLogger("yukta").setLevel(logging.INFO)
+    _log_to_stderr()
     _allow_many_connections()
     with contextlib.ExitStack() as stack:
         files = (*workflows, *more_workflows)
@@ -83,6 +82,11 @@ async def _serve(
             _log.info("Serving on http://%s:%d, with the store %s", host, port, store)
             await interrupts.wait()
             _log.info("Shutting down; another signal ends the work in flight at once")
+
+
+def _log_to_stderr() -> None:
+    cli.log_to_stderr(_LINE).addFilter(RequestIds())
+    logging.getLogger("yukta").setLevel(logging.INFO)
 
 
 def _allow_many_connections() -> None:
