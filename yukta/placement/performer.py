@@ -9,6 +9,7 @@ import trio
 
 from yukta.definition.builder import Workflow
 from yukta.definition.functions import FunctionNode
+from yukta.definition.graph import GraphNode
 from yukta.errors import BadInput
 from yukta.nodes import Processor, Style
 from yukta.outcomes import SKIP, Wait
@@ -51,9 +52,7 @@ class Performer:
                 call = records.read_call(job.call)
                 spec, node = self._offers.prepared(bytes(call.node))
                 ctx = WorkerContext(self._runtime, spec, node, call, job)
-                behaviour = node.undo if call.undo else node.behaviour
-                assert isinstance(behaviour, Processor)
-                performance = _Performance(self._runtime, behaviour, ctx, job)
+                performance = _Performance(self._runtime, node, call.undo, ctx, job)
                 await performance.run()
             if job.scope.cancelled_caught and performance is not None:
                 await performance.see_thread_out()
@@ -72,15 +71,20 @@ class Performer:
 
 
 class _Performance:
-    def __init__(self, runtime: "Runtime", node: Processor, ctx: WorkerContext, job: Job) -> None:
-        self._portal, self._node, self._ctx, self._job = runtime.portal, node, ctx, job
-        self._traits = node.traits()
+    def __init__(
+        self, runtime: "Runtime", node: GraphNode, undo: bool, ctx: WorkerContext, job: Job
+    ) -> None:
+        called = node.undo if undo else node.behaviour
+        assert isinstance(called, Processor)
+        self._portal, self._node, self._ctx, self._job = runtime.portal, called, ctx, job
+        self._traits = called.traits() if undo else node.traits
+        self._style = Style.of(called.implementation()) if undo else node.style
         self._outcome: Any = None
         self._returned = False
         self._items = self._bytes = 0
 
     async def run(self) -> None:
-        ctx, traits, style = self._ctx, self._traits, Style.of(self._node.implementation())
+        ctx, traits, style = self._ctx, self._traits, self._style
         # A pure function may compute for long, and the loop has heartbeats to send.
         on_loop = (traits.pure or traits.quick) and not isinstance(self._node, FunctionNode)
         if style.awaits:
