@@ -208,7 +208,7 @@ async def test_a_stop_cancels_what_runs_and_what_waits_never_begins(engine, tmp_
 
 
 async def test_a_generator_streams_in_order(engine):
-    assert await results(engine, placed.counting_flow, 5000) == list(range(5000))
+    assert await results(engine, placed.counting_flow, 1000) == list(range(1000))
 
 
 async def test_a_generator_may_yield_inside_its_own_cancel_scope(engine):

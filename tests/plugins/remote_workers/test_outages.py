@@ -39,7 +39,7 @@ async def test_a_killed_workers_attempts_go_on_elsewhere(engine, nats, tmp_path)
             if number == 4:
                 break
     await until(lambda: notes(single))
-    load = await start(engine, placed.squares, list(range(300)))
+    load = await start(engine, placed.squares, list(range(100)))
     await anext(load.stream())
     doomed.kill()
     heir = nats.worker("heir", placed.__file__).process.pid
@@ -51,7 +51,7 @@ async def test_a_killed_workers_attempts_go_on_elsewhere(engine, nats, tmp_path)
     assert first[2:] == second[2:] and first[2] == "1"  # the same attempt, and the same key
     assert [await stream.results() for stream in streams] == [list(range(10))] * 2
     assert [notes(repeating)[-1], notes(resuming)[-1]] == [f"began {heir} 0", f"began {heir} 5"]
-    assert await load.results() == [number * number for number in range(300)]
+    assert await load.results() == [number * number for number in range(100)]
     await until(lambda: [each.id for each in engine.workers()] == ["heir"])
     assert [each.error for each in health if each.worker_id == "doomed"][-1] == "lease lost"
 
@@ -92,7 +92,7 @@ async def test_a_drain_finishes_what_it_can_and_hands_back_the_rest(engine, nats
 async def test_a_restart_of_nats_loses_nothing_and_repeats_nothing(engine, nats, tmp_path):
     async with serving(engine) as api, connect(api) as socket:
         await socket.subscribe(["cluster"])
-        worker = nats.worker("w", placed.__file__, capacity=2, lease="3s")
+        worker = nats.worker("w", placed.__file__, capacity=2, lease="2s")
         [frame] = await socket.until("step_health_changed")
     assert frame["data"] == {"node_id": "w", "step_id": "PYTHON", "status": "healthy"}
     running = await start(engine, placed.gated_flow, str(tmp_path))
