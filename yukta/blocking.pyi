@@ -142,6 +142,9 @@ class Execution:
     @property
     def definition(self) -> Json:
         """The workflow that it began with, in JSON."""
+    @property
+    def is_over(self) -> bool:
+        """Whether `wait` would return at once, as far as this engine has heard."""
     def wait(self) -> Status:
         """The final status, once the run has ended, cleaned up, undone its work and been stored.
 
@@ -396,12 +399,13 @@ class Engine:
         execution: Execution | str | None = None,
         session: str | None = None,
         types: Types = None,
+        everywhere: bool = False,
     ) -> Observation:
         """Like `events`, but *observer* is called with each event as it happens.
 
         That is in the middle of a step, so it must be quick, and must change nothing in the engine.
-        With a *session* and no *execution*, it hears only of that session's runs. It hears nothing
-        of the runs that other engines on the store own.
+        With a *session* and no *execution*, it hears only of that session's runs. It hears of the
+        runs of other engines on the store only with *everywhere*.
         """
     def audit(
         self,

@@ -329,16 +329,20 @@ class Engine:
         execution: Execution | str | None = None,
         session: str | None = None,
         types: Types = None,
+        everywhere: bool = False,
     ) -> Observation:
         """Like `events`, but *observer* is called with each event as it happens.
 
         That is in the middle of a step, so it must be quick, and must change nothing in the engine.
-        With a *session* and no *execution*, it hears only of that session's runs. It hears nothing
-        of the runs that other engines on the store own.
+        With a *session* and no *execution*, it hears only of that session's runs. It hears of the
+        runs of other engines on the store only with *everywhere*.
         """
         self._runtime.check_open()
         topic = _id_of(execution) or (None if session is None else (session,))
-        return Observation(self._runtime.events, types, topic, observer)
+        observation = Observation(self._runtime.events, types, topic, observer)
+        if everywhere:
+            self._runtime.events.reach_out(observation)
+        return observation
 
     async def audit(
         self,

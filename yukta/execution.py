@@ -85,6 +85,12 @@ class Execution:
         """The workflow that it began with, in JSON."""
         return copy_json(self._file.record.outline.definition)
 
+    @property
+    def is_over(self) -> bool:
+        """Whether `wait` would return at once, as far as this engine has heard."""
+        record = self._file.record
+        return record.ended is not None and not (record.elsewhere or self.id in self._runtime.live)
+
     async def wait(self) -> Status:
         """The final status, once the run has ended, cleaned up, undone its work and been stored.
 

@@ -35,8 +35,12 @@ class Size(int):
 
 
 def key_of(field: "attrs.Attribute[Any]") -> str:
-    camel_case = re.sub(r"_(\w)", lambda match: match[1].upper(), field.name)
-    return str(field.metadata.get("key", camel_case))
+    return str(field.metadata.get("key") or _camel_case(field.name))
+
+
+@functools.lru_cache(maxsize=4096)
+def _camel_case(name: str) -> str:
+    return re.sub(r"_(\w)", lambda match: match[1].upper(), name)
 
 
 def fields_by_key(cls: type) -> "dict[str, attrs.Attribute[Any]]":

@@ -1,8 +1,11 @@
 """One engine's plugins, and the node types that they bring."""
 
+import functools
 import logging
+import sys
 from collections.abc import Callable, Iterable
-from importlib.metadata import entry_points
+from importlib.metadata import EntryPoints, entry_points
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pluggy
@@ -25,6 +28,19 @@ if TYPE_CHECKING:
 _log = logging.getLogger("yukta")
 
 
+def _stamp(folder: str) -> tuple[str, float | None]:
+    try:
+        return folder, Path(folder).stat().st_mtime_ns
+    except OSError:
+        return folder, None
+
+
+@functools.lru_cache(maxsize=1)
+def _installed(*_stamps: object) -> EntryPoints:
+    """Reading every package's metadata is most of opening an engine. An install changes a stamp."""
+    return entry_points(group="yukta")
+
+
 class Registry:
     """Installed plugins that fail are set aside and named; those passed in raise at once."""
 
@@ -43,7 +59,7 @@ class Registry:
         self.placement: Placement | None = None  # once the settings are read
         self._converter = payload_converter()
         self.codec = Codec(self._converter)
-        for entry in entry_points(group="yukta"):
+        for entry in _installed(*map(_stamp, sys.path)):
             try:
                 self._add(entry.load(), f"{entry.name} ({entry.value})")
             except (Exception, SystemExit) as error:

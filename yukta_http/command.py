@@ -10,6 +10,7 @@ import click
 import trio
 
 from yukta import Settings, cli
+from yukta.journal import SharingSettings
 from yukta_http import RequestIds, create_app, require_extra
 from yukta_http.settings import HttpSettings
 
@@ -78,6 +79,8 @@ async def _serve(
             server.serve(create_app(engine))
             host, port = listeners[0].socket.getsockname()[:2]
             host = f"[{host}]" if ":" in host else host
+            if engine.settings.of(SharingSettings).mode and engine.role is None:
+                raise click.UsageError("yukta.ha.mode=postgres needs a PostgreSQL store")
             store = re.sub(r"(://)(.*@)?([^?]*).*", r"\1\3", location)  # a URL may hold a password
             _log.info("Serving on http://%s:%d, with the store %s", host, port, store)
             await interrupts.wait()

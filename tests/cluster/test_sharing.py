@@ -8,6 +8,8 @@ import trio
 
 import yukta
 from tests.helpers import chain, node, session
+from tests.http.servers import serving
+from tests.http.websockets import connect
 from yukta.plugin import Supervisor
 from yukta_plugins.waiting import SubWorkflow
 
@@ -193,6 +195,18 @@ async def test_a_reader_goes_on_when_the_run_changes_hands(opened):
             assert await anext(stream) == 0
         await (await run.next_approval()).answer("approve")
         assert [each async for each in stream] == [1]
+
+
+async def test_the_websocket_tells_of_another_engines_run(pair):
+    run = await (await pair[0].define("shop", asking())).start("flow", 7)
+    approval = await run.next_approval()
+    async with serving(pair[1]) as api, connect(api) as socket:
+        [state] = await socket.subscribe(["flow", run.id], include_state=True)
+        assert (state["data"]["status"], state["data"]["deactivated_at"]) == ("active", None)
+        await approval.answer("approve")
+        frames = await socket.until("flow_deactivated")
+    assert [each["sequence"] - state["sequence"] for each in frames] == list(range(len(frames)))
+    assert frames[-2]["data"]["result"] == {"out": "7"}
 
 
 async def test_odd_and_long_keys_are_stored(engine):

@@ -112,6 +112,7 @@ async def test_sigterm_lets_work_finish_and_the_next_start_takes_up_parked_runs(
         ("--config missing.properties", ["missing.properties"]),
         ("--yukta.apikey=hunter2", ["yukta.apikey", "did you mean 'yukta.api-key'"]),
         ("--server.port=http", ["server.port", "whole number"]),
+        ("--yukta.ha.mode=postgres --store :memory:", ["needs a PostgreSQL store"]),
         ("--yukta.kv.store-type=postgres", ["spring.r2dbc.url"]),
     ],
 )

@@ -27,7 +27,9 @@ _log = logging.getLogger("yukta")
 
 def cluster_of(runtime: "Runtime") -> "Cluster | None":
     sharing: Sharing | None = getattr(runtime.store, "sharing", None)
-    if runtime.groups.of(SharingSettings).mode and not (sharing and sharing.can_lead):
+    # Workers and `yukta validate` work in memory, and may read the servers' settings.
+    wants_leader = runtime.groups.of(SharingSettings).mode and runtime.store.durable
+    if wants_leader and not (sharing and sharing.can_lead):
         raise Invalid("yukta.ha.mode=postgres needs a PostgreSQL store")
     return None if sharing is None else Cluster(runtime, sharing)
 

@@ -4,7 +4,6 @@ The engine makes events only for runs that someone watches. So the count of a ru
 watched so far begins at what its state implies.
 """
 
-import functools
 from collections import Counter, OrderedDict
 from collections.abc import Awaitable, Callable, Iterable
 from datetime import UTC, datetime
@@ -33,8 +32,7 @@ class Numbered:
     session_id: str | None = None
     more_data: Callable[[], Awaitable[State]] | None = None
     """What has to be read from the store, which is done only if the event is sent."""
-    credentials: Callable[[], list[str]] = list
-    """Those written into the run's config, which a node may have put into a payload."""
+    flow: "_Flow | None" = None
     _size: int = 0
 
     @property
@@ -47,7 +45,8 @@ class Numbered:
 class _Flow:
     sequence: int
     steps: dict[str, StepMemo] = attrs.Factory(dict)
-    credentials: Callable[[], list[str]] | None = None
+    run: Execution | None = None
+    credentials: list[str] | None = None
 
 
 class Hub:
@@ -119,31 +118,32 @@ class Hub:
         if id not in self._flows:
             self._begin_counting(event, run)
         flow, told = self._flows[id], []
-        if flow.credentials is None and run is not None:
-            flow.credentials = functools.cache(functools.partial(self.credentials_of, run))
+        flow.run = flow.run or run
         for type, data in self._words(event, flow):
             data["flow_id"] = id
             if isinstance(event, events.NodeEvent):
                 data["step_id"] = event.node_id
-            more = None if run is None else self._more_data(type, run)
-            told.append(
-                Numbered(
-                    type,
-                    ("flow", id),
-                    flow.sequence,
-                    event.time,
-                    data,
-                    event.session_id,
-                    more,
-                    flow.credentials or list,
-                )
-            )
+            place = type, ("flow", id), flow.sequence, event.time
+            more = self._more_data(type, id, flow)
+            told.append(Numbered(*place, data, event.session_id, more, flow))
             flow.sequence += 1
         if isinstance(event, events.RunOver):
             self._retire(id, whole=True)
         return told
 
-    def credentials_of(self, run: Execution) -> list[str]:
+    async def _run_of(self, id: str, flow: _Flow) -> Execution:
+        flow.run = flow.run or await self._engine.execution(id)  # which another engine owns
+        return flow.run
+
+    async def credentials_in(self, event: Numbered) -> list[str]:
+        """Those written into its run's config, which a node may have put into a payload."""
+        if (flow := event.flow) is None:
+            return []
+        if flow.credentials is None:
+            flow.credentials = self._credentials_of(await self._run_of(event.id[1], flow))
+        return flow.credentials
+
+    def _credentials_of(self, run: Execution) -> list[str]:
         self._secret_fields = fields = self._secret_fields or secret_fields(self._engine)
         configs = ((node.get("config", {}), node["type"]) for node in run.definition["nodes"])
         pairs = ((config, masked(config, fields.get(type, ()))) for config, type in configs)
@@ -171,10 +171,11 @@ class Hub:
             del flow.steps[event.node_id]
         return vocabulary.of_step(event, memo)
 
-    def _more_data(self, type: str, run: Execution) -> Callable[[], Awaitable[State]] | None:
-        async def result() -> State:
-            return {"result": await run.last_results()}
+    def _more_data(self, type: str, id: str, flow: _Flow) -> Callable[[], Awaitable[State]] | None:
+        async def facts() -> State:
+            return await flow_facts(self._engine, await self._run_of(id, flow))
 
-        if type == "flow_started":
-            return lambda: flow_facts(self._engine, run)
-        return result if type == "flow_completed" else None
+        async def result() -> State:
+            return {"result": await (await self._run_of(id, flow)).last_results()}
+
+        return facts if type == "flow_started" else result if type == "flow_completed" else None

@@ -58,7 +58,9 @@ class Subscription:
         topics: list[Any] = [{"execution": id} for id in self._runs]
         if wanted.all_runs and call.caller.sessions is not None:  # so that no other run is slowed
             topics = [{"session": id} for id in call.caller.sessions]
-        self._observations = [observe(self._hear, types=sources, **topic) for topic in topics]
+        self._observations = [
+            observe(self._hear, types=sources, everywhere=True, **topic) for topic in topics
+        ]
         if wanted.everything or CATALOG in self.aggregates:
             self._observations.append(observe(self._hear, types=[events.NodeTypeChanged]))
         if wanted.everything or CLUSTER in self.aggregates:
@@ -102,7 +104,8 @@ class Subscription:
         if event.sequence < self.floors.get(event.id, 0):
             return None
         data = event.data | (await event.more_data() if event.more_data else {})
-        if self._call.caller.role < Role.ADMIN and (credentials := event.credentials()):
+        hub, is_admin = self._call.service.hub, self._call.caller.role >= Role.ADMIN
+        if not is_admin and (credentials := await hub.credentials_in(event)):
             data = without_texts(data, credentials)
         place = {"type": event.type, "sub_id": self.id, "id": event.id}
         time = int(event.time.timestamp() * 1000)
@@ -125,8 +128,14 @@ class Subscription:
             return None
         if not caller.sees(run.session_id):
             return None
+        if not run.is_over and engine.live_execution(run.id) is None:
+            # Its owner tells of events only once it has answered. Some may be in the state too.
+            self.floors[id] = hub.next_sequence(run.peek(), not self._runs)
+            await run.progress()
+            run = await engine.execution(run.id)
+            return await flow_state(engine, run, run.peek(), run.is_over), self.floors[id]
         # With no wait in between, so that the number is that of this very state.
-        now, is_over = run.peek(), engine.live_execution(run.id) is None
+        now, is_over = run.peek(), run.is_over
         self.floors[id] = hub.next_sequence(now, is_over or not self._runs)
         return await flow_state(engine, run, now, is_over), self.floors[id]
 
