@@ -4,6 +4,7 @@ import contextlib
 import socket
 
 import attrs
+import psycopg
 import pytest
 import trio
 
@@ -32,6 +33,8 @@ async def test_a_wrong_url_or_password_is_named_without_the_password(postgres):
         (postgres.store.replace(PASSWORD, "hunter2/x"), yukta.Invalid, "percent-encode"),
         (postgres.store.replace(PASSWORD, "hunter2?x"), yukta.Invalid, "percent-encode"),
         (postgres.store.replace(PASSWORD, "%hunter2"), yukta.Invalid, "percent-encode"),
+        (f"host=127.0.0.1 port={postgres.port} password=hunter2", yukta.Invalid, "is given as"),
+        (postgres.store.replace("://", ":/"), yukta.Invalid, "is given as"),
         (postgres.store + "&colour=hunter2", yukta.Invalid, "libpq's options"),
         (postgres.store + '";', yukta.Invalid, "schema"),
         (attrs.evolve(postgres, name="other").store, yukta.Invalid, "does not exist"),
@@ -85,6 +88,20 @@ async def test_large_and_many_results_are_stored_whole(postgres):
     async with yukta.open_engine(postgres.store) as engine:
         run = await (await engine.define("test", flow)).start(flow)
         assert list(map(len, await run.results())) == sizes
+
+
+async def test_a_silent_server_counts_as_down(postgres, monkeypatch):
+    async with yukta.open_engine(postgres.store) as engine:
+        shop = await engine.load(session(chain()))
+        with psycopg.connect(postgres.url) as blocker, monkeypatch.context() as patch:
+            patch.setattr("yukta_plugins.sql_store.link.SILENCE_SECONDS", 0.5)
+            blocker.execute("LOCK TABLE runs")
+            for call in (shop.history, lambda: shop.start("flow")):
+                with pytest.raises(yukta.Unavailable, match="did not answer|just come back"):
+                    await call()
+        while engine.outage:
+            await trio.sleep(0.01)
+        assert await shop.run("flow", 1) == 1 and len(await shop.history()) == 1
 
 
 class LossyRelay:

@@ -1,6 +1,8 @@
 """Engines that share a store behave as one, whichever of them is asked."""
 
+import contextlib
 import itertools
+import sqlite3
 from collections import Counter
 
 import pytest
@@ -195,6 +197,40 @@ async def test_a_reader_goes_on_when_the_run_changes_hands(opened):
             assert await anext(stream) == 0
         await (await run.next_approval()).answer("approve")
         assert [each async for each in stream] == [1]
+
+
+def strike_off_all(store, request):
+    """As a peer does to an engine whose lease has ended."""
+    if isinstance(store, str):
+        request.getfixturevalue("postgres").execute("DELETE FROM engines")
+    else:
+        with contextlib.closing(sqlite3.connect(store, timeout=30)) as db, db:
+            db.execute("DELETE FROM engines")
+
+
+async def test_a_deposed_engine_cancels_its_undo_and_joins_again(engine, store, request):
+    calls, begun = [], trio.Event()
+
+    async def release(_):
+        try:
+            begun.set()
+            await trio.sleep(0 if calls else 60)
+            calls.append("released")
+        except trio.Cancelled:
+            calls.append("cancelled")
+            raise
+
+    flow = yukta.Workflow("flow")
+    flow.input.then(yukta.node(undo=release)(str)).then(int).output()
+    shop = await engine.define("shop", flow)
+    run = await shop.start(flow, "x")
+    await begun.wait()
+    strike_off_all(store, request)
+    with contextlib.suppress(yukta.Unavailable):  # it must leave no lock under its old id
+        await shop.start(flow, "1", key="k")
+    assert await run.wait() == "FAILURE"
+    assert calls == ["cancelled", "released"]
+    assert await shop.run(flow, "1", key="k") == 1
 
 
 async def test_the_websocket_tells_of_another_engines_run(pair):

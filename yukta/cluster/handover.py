@@ -37,7 +37,7 @@ class Handover:
             self._runtime.spawn(self.offer_to, id)
 
     def ask_for_runs(self) -> None:
-        """Call when this engine has new code."""
+        """Call when this engine has new code, or has just become able to own runs."""
         for id in self._cluster.others:
             self._cluster.mail.tell(id, "has code", self._cluster.sharing.engine_id)
 

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from yukta.runtime.runtime import Runtime
 
 _EXPECTANT_SECONDS = 1
+_log = logging.getLogger("yukta")
 
 
 class Gone(Exception):
@@ -70,7 +71,8 @@ class Mail:
 
     def tell(self, recipient: str, errand: str, *arguments: Any) -> None:
         """With no answer. Errands that are plain functions run in the order of their letters."""
-        self._post(None, recipient, {"errand": errand, "arguments": arguments, "answer": False})
+        content = {"errand": errand, "arguments": arguments, "answer": False}
+        self._post(recipient, recipient, content)  # so that it goes when its recipient does
 
     async def ask(self, recipient: str, errand: str, *arguments: Any) -> Json:
         """Raises `Gone`, or the error that the errand raised."""
@@ -80,8 +82,9 @@ class Mail:
         try:
             await self._runtime.committed(patient=False)
             await question.over.wait()
-        except Unavailable:
+        except BaseException:
             self._sharing.discard(id)
+            self._runtime.commit_soon()
             raise
         finally:
             del self.questions[id]
@@ -115,10 +118,13 @@ class Mail:
             if (question := self.questions.get(content["to"])) is not None:
                 question.reply = content
                 question.over.set()
-        elif content["answer"] or inspect.iscoroutinefunction(self.errands[content["errand"]]):
+        elif content["answer"] or inspect.iscoroutinefunction(self.errands.get(content["errand"])):
             self._runtime.spawn(self._serve, letter, content)
         else:
-            self.errands[content["errand"]](*content["arguments"])
+            try:
+                self.errands[content["errand"]](*content["arguments"])
+            except Exception:  # it may be from a newer release
+                _log.exception("A letter from another engine was not understood")
 
     async def _serve(self, letter: Letter, content: dict[str, Json]) -> None:
         try:
@@ -127,7 +133,7 @@ class Mail:
         except YuktaError as error:
             reply = _told(error)
         except Exception:
-            logging.getLogger("yukta").exception("An errand for another engine failed")
+            _log.exception("An errand for another engine failed")
             reply = _told(Unavailable("another engine failed at this; its log says why"))
         if content["answer"] and not self._runtime.closed:
             self._post(letter.asker, letter.asker, reply | {"to": letter.id})

@@ -83,14 +83,19 @@ class Cluster:
         """Catch up with the roll, then with the letters."""
         async with self._looking:
             me, asked = self.sharing.engine_id, list(self.mail.questions)
+            began = trio.current_time()
             members = {each.id: each for each in await self.sharing.roll()}
+            if (
+                self._has_joined and trio.current_time() - began > self._lease / 3
+            ):  # as in an outage
+                self._wary_until = trio.current_time() + _WARY_SECONDS
             if me not in members:  # a commit finds out for sure, and a later one enrols it again
                 assert self._runtime.committer is not None
                 self._runtime.committer.write_something()
                 await self._runtime.committed(patient=False)
                 raise Unavailable("it is not on the store's roll")
             del members[me]
-            if self._should_take_over(members) and await self._take_over(me, members):
+            if self._should_take_over(members) and await self._take_over(me):
                 members = {each.id: each for each in await self.sharing.roll() if each.id != me}
             await self._note(members)
             if self._may_have_offers:
@@ -106,11 +111,12 @@ class Cluster:
         led = self.has_leader and any(m.leads and not m.is_gone for m in members.values())
         return not led and (gone or not self.is_active)
 
-    async def _take_over(self, me: str, members: dict[str, Member]) -> bool:
+    async def _take_over(self, me: str) -> bool:
         self._may_have_offers = True  # even if the answer is lost
-        if not await self.sharing.take_over(lead=self.has_leader) or me != self.sharing.engine_id:
+        gone = await self.sharing.take_over(lead=self.has_leader)
+        if gone is None or me != self.sharing.engine_id:
             return False
-        if gone := [each.name for each in members.values() if each.is_gone]:
+        if gone:
             _log.info("This engine takes over from %s", ", ".join(map(repr, gone)))
         self._is_stale |= bool(gone) or not self.is_active
         self.is_active = True

@@ -107,6 +107,8 @@ class Bus:
     async def _pass_on(self, command: Command, file: RunFile) -> RunFile | None:
         """To the engine that owns the run, whose supervisors review it too."""
         made = await self._runtime.elsewhere.ask(file, "command", command, once=True)
+        with contextlib.suppress(Unavailable):  # it has been applied all the same
+            await self._runtime.elsewhere.refresh(file)
         return None if made is None else await self._runtime.file_of(made)
 
     async def _review(

@@ -53,6 +53,8 @@ async def catch_up(runtime: "Runtime") -> None:
             if await runtime.store.read_document("limits", "", ""):
                 await reread_limits(runtime)
             await runtime.schedules.load()
+            if runtime.cluster is not None:
+                runtime.cluster.handover.ask_for_runs()
             return runtime.schedules.look()
         await trio.sleep(_RETRY_SECONDS)
     return None

@@ -51,7 +51,8 @@ class _UndoContext(Context):
 
     @property
     def cancelled(self) -> bool:
-        return self._place.run.runtime.scheduler.monotonic() >= self.deadline
+        run = self._place.run
+        return run.record.elsewhere or run.runtime.scheduler.monotonic() >= self.deadline
 
     async def _in_thread(self, function: Callable[[], None]) -> None:
         # The next undo must not overlap this one, so an overrun is waited for.
@@ -170,7 +171,8 @@ async def _attempt(run: "Run", node: "GraphNode", done: Done, at: Undoing) -> Un
     report(events.UndoStarted, *about, attempt=at.attempt)
     try:
         ctx.deadline = run.runtime.scheduler.monotonic() + (limit or float("inf"))
-        with trio.move_on_at(ctx.deadline):
+        with trio.move_on_at(ctx.deadline) as scope:
+            run.runtime.undo_scopes[run] = scope
             _, wait = await ctx.call(node.undo, message, round=_UNDO_ROUND)
             if wait is not None:
                 raise NodeError("an undo cannot wait for a delay, a signal or another workflow")
@@ -194,8 +196,9 @@ async def _attempt(run: "Run", node: "GraphNode", done: Done, at: Undoing) -> Un
             return replace(at, attempt=at.attempt + 1, not_before=run.runtime.clock.now() + delay)
         run.log(node, f"A message could not be undone: {text}", "ERROR")
     finally:
+        run.runtime.undo_scopes.pop(run, None)
         if ctx._data is not None:
-            ctx._data.close(keep=succeeded)
+            ctx._data.close(keep=succeeded and not run.record.elsewhere)
     if succeeded:
         report(events.UndoSucceeded, *about)
     return _next(run, node, at, succeeded)

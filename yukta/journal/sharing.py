@@ -67,10 +67,11 @@ class Sharing(Protocol):
     async def roll(self) -> Sequence[Member]:
         """All that are enrolled."""
 
-    async def take_over(self, *, lead: bool) -> bool:
+    async def take_over(self, *, lead: bool) -> Sequence[str] | None:
         """Strike off those that are gone, free their locks, and offer their runs to this engine.
 
-        With *lead* it also becomes the leader. If another is that, it does nothing and is False.
+        Returns their names. With *lead* it also becomes the leader; if another is that, it does
+        nothing and returns None.
         """
 
     def offer(self, execution_id: str, engine_id: str) -> None:
@@ -82,7 +83,8 @@ class Sharing(Protocol):
     async def owner_of(self, execution_id: str) -> str | None:
         """None if the run is over, or does not exist."""
 
-    async def try_lock(self, name: str, token: str) -> bool: ...
+    async def try_lock(self, name: str, token: str) -> bool:
+        """False also if this engine is not on the roll."""
 
     def unlock(self, name: str, token: str) -> None:
         """Queued, so that the next holder sees all that this one wrote."""

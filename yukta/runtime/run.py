@@ -397,6 +397,8 @@ class Run:
         for station in list(self.stations.values()):
             if not station.ended:
                 station.close()
+        if (undoing := self.runtime.undo_scopes.get(self)) is not None:
+            undoing.cancel()
         self._stop_clocks()
         self.runtime.admission.leave_queue(self)
         self.let_go()

@@ -80,6 +80,7 @@ class Runtime:
         self.schedules = Schedules(self)
         self.live: dict[str, Run] = {}
         self.wait_timers: dict[Delivery, Timer] = {}
+        self.undo_scopes: dict[Run, trio.CancelScope] = {}
         self.locks, self.recovery = Locks(self), Recovery(self)
         self.cluster = cluster_of(self)
         usual_cap = _RECORDED_ON_DISK if store.durable else _RECORDED_IN_MEMORY

@@ -12,6 +12,9 @@ from yukta.journal import SharingSettings, Store
 from yukta.plugin import SettingGroups, hookimpl, setting
 
 _POSTGRES = re.compile(r"\s*(jdbc:|r2dbc:)?postgres(ql)?(\+\w+)?://", re.IGNORECASE)
+_MEANT_AS_POSTGRES = re.compile(
+    r"^\W*(jdbc:|r2dbc:)?postgres(ql)?(\+\w+)?(:|//)|(^|\s)(host|dbname|password)=", re.IGNORECASE
+)
 
 
 def _hidden(key: str, doc: str) -> Any:
@@ -44,6 +47,8 @@ def yukta_store(location: str, settings: SettingGroups) -> Store | None:
     own, sharing = settings.of(SqlSettings), settings.of(SharingSettings)
     path = location.removeprefix("sqlite:///")
     is_postgres = _POSTGRES.match(location)
+    if not is_postgres and _MEANT_AS_POSTGRES.search(location):
+        raise Invalid("a PostgreSQL store is given as postgresql://user:password@host/database")
     if not is_postgres and (not path or "://" in path):
         return None
     # SQLAlchemy takes longer to import than all of Yukta, so only its users pay for it.

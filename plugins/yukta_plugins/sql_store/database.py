@@ -16,6 +16,7 @@ Row = tuple[Any, ...]
 Step = tuple[str, Sequence[Row]]  # the name of a statement, and the rows to run it with
 
 APPLICATION_ID = int.from_bytes(b"Yukt")
+SILENCE_SECONDS = 30  # after which a server counts as down
 _MIGRATIONS = Path(__file__).with_name("migrations")
 _alembic_lock = threading.Lock()  # alembic keeps its context in module globals
 

@@ -3,6 +3,7 @@
 import abc
 import contextlib
 import functools
+import math
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from time import perf_counter
 from typing import Any, TypeVar
@@ -12,7 +13,15 @@ import trio
 
 from yukta import Unavailable
 from yukta_plugins.sql_store.checksums import verified
-from yukta_plugins.sql_store.database import Busy, Database, File, Row, Server, Step
+from yukta_plugins.sql_store.database import (
+    SILENCE_SECONDS,
+    Busy,
+    Database,
+    File,
+    Row,
+    Server,
+    Step,
+)
 
 Result = TypeVar("Result")
 
@@ -112,9 +121,23 @@ class Link(abc.ABC):
 class ServerLink(Link):
     database: Server
 
+    async def _call(
+        self, function: Callable[[], Result], limiter: trio.CapacityLimiter | None = None
+    ) -> Result:
+        """A frozen server's system still acknowledges packets, so only a clock finds it out."""
+        if self.is_virtual or self._engine is None:  # a migration may take any time
+            return await super()._call(function, limiter)
+        await trio.lowlevel.checkpoint_if_cancelled()
+        with trio.move_on_after(SILENCE_SECONDS, shield=True):
+            limiter = limiter or trio.CapacityLimiter(1)
+            return await trio.to_thread.run_sync(function, limiter=limiter, abandon_on_cancel=True)
+        raise Unavailable(f"the store {self.database} did not answer in {SILENCE_SECONDS} s")
+
     async def write(self, steps: Sequence[Step], engine_id: str, is_small: bool) -> None:
-        with self._reporting():
-            await self.database.write(steps, engine_id)
+        with self._reporting(), trio.CancelScope(shield=True) as scope:
+            scope.relative_deadline = math.inf if self.is_virtual else SILENCE_SECONDS
+            return await self.database.write(steps, engine_id)
+        raise Unavailable(f"the store {self.database} did not answer in {SILENCE_SECONDS} s")
 
     async def write_alone(self, name: str, row: Row) -> int:
         return await self.call(self.database.write_alone, name, row)

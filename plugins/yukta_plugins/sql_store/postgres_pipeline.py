@@ -70,10 +70,9 @@ class Pipeline:
             for name, row in _calls(steps):
                 self._queue(name, row)
             self._wire.pipeline_sync()
-            with trio.CancelScope(shield=True):
-                while self._wire.flush():
-                    await self._wait_to_send()
-                await self._read_results()
+            while self._wire.flush():
+                await self._wait_to_send()
+            await self._read_results()
         except BaseException:
             self.connection.close()
             raise

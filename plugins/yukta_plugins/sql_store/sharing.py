@@ -63,22 +63,22 @@ class SqlSharing:
             self._not_alone.set()
         return members
 
-    async def take_over(self, *, lead: bool) -> bool:
+    async def take_over(self, *, lead: bool) -> Sequence[str] | None:
         me = self.engine_id
 
-        def strike_off(connection: sa.Connection) -> bool:
+        def strike_off(connection: sa.Connection) -> list[str] | None:
             rows = connection.exec_driver_sql(self._database.statements["roll"]).all()
             members = {row[0]: self._member(*row) for row in rows}
             staying = [id for id, each in members.items() if not each.is_gone]
             if me not in staying or any(lead and members[id].leads for id in {*staying} - {me}):
-                return False
+                return None
             orphans = runs.update().where(runs.c.state == State.OPEN, runs.c.owner.not_in(staying))
             connection.execute(orphans.values(owner=me, offered=True))
             for columns in ([engines.c.id], [locks.c.holder], letters.c["asker", "recipient"]):
                 of_nobody = (column.not_in(staying) for column in columns)
                 connection.execute(columns[0].table.delete().where(*of_nobody))
             connection.execute(engines.update().filter_by(id=me).values(leads=lead))
-            return True
+            return [each.name for each in members.values() if each.is_gone]
 
         if gone := [each.id for each in await self.roll() if each.is_gone]:
             await self._link.call(self._database.cut_off, gone)

@@ -85,6 +85,11 @@ def compile_for(
         return table.update().where(*_at(table, "id")).values(values)
 
     entry: dict[str, Any] = {name: sa.bindparam(name) for name in ("run_id", "data")}
+    # From its holder's row, so that an engine which has been struck off can leave no lock behind.
+    wanted = sa.select(
+        *(sa.bindparam(name, type_=sa.Text) for name in ("name", "token")), engines.c.id
+    )
+    wanted = wanted.where(*_at(engines, "id")).with_for_update(read=True, key_share=True)
     writes = {
         "put document": upsert(documents, "data"),
         "delete document": _delete(documents, "session_id", "kind", "key"),
@@ -99,7 +104,7 @@ def compile_for(
         "trim": _delete(chunks, "run_id", "feed").where(chunks.c.end <= sa.bindparam("up_to")),
         "delete chunks": _delete(chunks, "run_id"),
         "renew": change(engines, lease_until=now + sa.bindparam("lease")),
-        "lock": upsert(locks),
+        "lock": insert(locks).from_select(list(locks.c), wanted).on_conflict_do_nothing(),
         "unlock": _delete(locks, "name", "token"),
         "post": upsert(letters),
         "discard": _delete(letters, "id"),
