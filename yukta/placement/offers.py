@@ -14,7 +14,8 @@ from yukta.definition.site import Surroundings
 from yukta.definition.validation import check_node
 from yukta.errors import BadInput, Invalid, NotFound
 from yukta.nodes import ERROR_PORT, Node
-from yukta.placement.records import PYTHON, NodeSpec, function_kind
+from yukta.placement.kinds import function_kind
+from yukta.placement.records import PYTHON, NodeSpec
 from yukta.records import read_record
 from yukta.values import Json
 

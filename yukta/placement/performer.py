@@ -75,7 +75,8 @@ class _Performance:
         self, runtime: "Runtime", node: GraphNode, undo: bool, ctx: WorkerContext, job: Job
     ) -> None:
         called = node.undo if undo else node.behaviour
-        assert isinstance(called, Processor)
+        if not isinstance(called, Processor):
+            raise BadInput(f"the worker's version of {node.id!r} has no undo")
         self._portal, self._node, self._ctx, self._job = runtime.portal, called, ctx, job
         self._traits = called.traits() if undo else node.traits
         self._style = Style.of(called.implementation()) if undo else node.style

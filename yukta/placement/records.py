@@ -1,15 +1,11 @@
 """The JSON that passes between a placed node's stand-in and its worker."""
 
-import functools
-import inspect
 from collections.abc import Callable
-from pathlib import PurePath
-from typing import Any, Literal
+from typing import Literal
 
 import msgspec
 from msgspec import Raw, Struct
 
-from yukta.definition.functions import name_of
 from yukta.messages import Envelope, Turns
 from yukta.outcomes import Wake
 from yukta.values import Json
@@ -116,12 +112,3 @@ Reply = Yielded | Returned | Raised | Logged | Measured | Added | Heartbeat
 
 read_call = msgspec.json.Decoder(Call).decode
 read_reply: Callable[[bytes], Reply] = msgspec.json.Decoder(Reply).decode
-
-
-def function_kind(workflow_id: str, node_id: str, function: Callable[..., Any]) -> str:
-    """By its file's name, not its module's: a program is `__main__` only to itself."""
-    while isinstance(function := inspect.unwrap(function), functools.partial):
-        function = function.func
-    code = getattr(function if inspect.isroutine(function) else function.__call__, "__code__", None)
-    file = f" of {PurePath(code.co_filename).name}" if code else ""
-    return f"the function {name_of(function)}{file}, as {node_id!r} in {workflow_id!r}"

@@ -19,6 +19,7 @@ from yukta.nodes import Processor, Style, Traits
 from yukta.placement import records
 from yukta.placement.base import Placement, WorkerLost
 from yukta.placement.errors import error_of
+from yukta.placement.kinds import function_kind
 from yukta.placement.outcomes import unpack
 from yukta.runtime.context import Context
 from yukta.runtime.streams import NOT_REPEATED
@@ -33,7 +34,7 @@ def place(node: GraphNode, definition: NodeDefinition, site: Site, placement: Pl
     assert node.policy.placement is not None
     kind, pool = node.type_name, node.policy.placement.pool
     if kind == records.PYTHON and isinstance(node.behaviour, FunctionNode):
-        kind = records.function_kind(site.workflow_id, node.id, node.behaviour.function)
+        kind = function_kind(site.workflow_id, node.id, node.behaviour.function)
     names = site.session_id, site.workflow_id, node.id, node.type_name
     facts = site.receives_failures, site._around.prefers_asyncio
     spec = encode(records.NodeSpec(*names, dict(definition.config), kind, *facts))
@@ -61,7 +62,10 @@ class _Order:
         run, node = self.ctx._place.run, self.ctx._place.node
         run.runtime.events.of_node(events.DispatchDeferred, run, node.index, pool=self.pool)
         if unserved:
-            run.log(node, f"Waiting for a worker of {self.pool!r} that runs {self.kind}", "WARN")
+            text = f"Waiting for a worker of {self.pool!r} that runs {self.kind}"
+            if node.type_name == records.PYTHON:
+                text += "; a worker may have another version"
+            run.log(node, text, "WARN")
 
     @property
     def needs_its_end(self) -> bool:
@@ -113,6 +117,8 @@ class _StandIn(Processor):
                         if not isinstance(reply, records.Yielded):
                             _apply(reply, ctx)
                             continue
+                        if not isinstance(self, _StreamingStandIn):
+                            raise BadInput("the node is a generator on the worker, but not here")
                         seen, seen_digest = seen + 1, zlib.crc32(data, seen_digest)
                         if seen == given and seen_digest != digest:
                             raise BadInput(NOT_REPEATED)
