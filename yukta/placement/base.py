@@ -51,6 +51,8 @@ class Order(Protocol):
     kind: str
     call: bytes
     """JSON, for a `Job`."""
+    suspect: bool
+    """A worker was lost on it. No worker may hold two suspects, or both would take the blame."""
 
     def began(self) -> None:
         """A worker has taken it. The node's clocks stand still until then."""

@@ -53,6 +53,7 @@ class _Order:
     kind: str
     call: bytes
     ctx: Context
+    suspect: bool
 
     def began(self) -> None:
         if self.ctx._attempt is not None:
@@ -104,7 +105,7 @@ class _StandIn(Processor):
         state = ctx._attempt.saved_state if ctx._attempt else None
         deaths = given = digest = 0  # the last two are of the items since `state`
         while True:
-            order = _Order(self._pool, self._kind, self._call(message, ctx, state), ctx)
+            order = _Order(self._pool, self._kind, self._call(message, ctx, state), ctx, deaths > 0)
             seen = seen_digest = 0
             if ctx._attempt is not None:
                 ctx._attempt.mark_queued(True)
@@ -126,6 +127,7 @@ class _StandIn(Processor):
                             if reply.state:
                                 state, seen, seen_digest = reply.state, 0, 0
                             deaths, given, digest, ctx._state = 0, seen, seen_digest, reply.state
+                            order.suspect = False
                             yield unpack(reply.outcome, message)
                     else:
                         continue

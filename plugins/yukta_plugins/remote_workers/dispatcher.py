@@ -32,6 +32,7 @@ class _Holder:
     id: str
     expires: float = 0
     errands: set["_Errand"] = attrs.Factory(set)
+    turned_away: dict[int, None] = attrs.Factory(dict)  # suspects, while it has another
 
 
 @attrs.define(eq=False)
@@ -142,7 +143,16 @@ class Dispatcher(Placement):
             index.pop(errand.number, None)
         if errand.holder is not None:
             errand.holder.errands.discard(errand)
+            if errand.order.suspect:
+                self._call_next_suspect(errand.holder)
         errand.changed.unpark_all()
+
+    def _call_next_suspect(self, holder: _Holder) -> None:
+        for number in list(holder.turned_away):
+            del holder.turned_away[number]
+            if errand := self._unclaimed.get(number):
+                self._enqueue(errand)
+                break
 
     def _receive(self, message: Msg) -> None:
         visit = wire.read_visit(message.data)
@@ -172,6 +182,9 @@ class Dispatcher(Placement):
         calls: dict[int, Raw] = {}
         room = self._link.room
         for errand in filter(None, map(self._unclaimed.get, claims)):
+            if errand.order.suspect and any(each.order.suspect for each in holder.errands):
+                holder.turned_away[errand.number] = None
+                continue
             if calls and len(errand.order.call) > room:
                 self._enqueue(errand)
                 continue

@@ -243,3 +243,21 @@ def square(number: int):
 
 squares = yukta.Workflow("squares")
 squares.input.then(each).then(square).output()
+
+
+@flow_of
+@yukta.node(pool="default")
+def poisonous(job: dict, ctx: yukta.Context):
+    """The deadly one waits for the other, which ends only in a process that it has to itself."""
+    mine = Path(job["folder"]) / f"{os.getpid()}-{job['deadly']}"
+    mine.touch()
+    other = mine.with_name(f"{os.getpid()}-{not job['deadly']}")
+    if not (died := mine.with_name("died")).exists():
+        wait_for(other, ctx)
+    time.sleep(0.1)
+    if job["deadly"]:
+        died.touch()
+        os.kill(os.getpid(), signal.SIGKILL)
+    if other.exists():
+        wait_for(mine.with_name("never"), ctx)
+    return "spared"

@@ -108,3 +108,16 @@ async def test_a_restart_of_nats_loses_nothing_and_repeats_nothing(engine, nats,
     assert await running.result() == worker.process.pid and len(notes(tmp_path)) == 2
     assert await during.result() == [8, worker.process.pid]
     assert await load.results() == [number * number for number in range(100)]
+
+
+async def test_a_message_that_kills_its_workers_spares_its_neighbour(engine, nats, tmp_path):
+    deadly, healthy = [
+        await start(engine, placed.poisonous_flow, {"folder": str(tmp_path), "deadly": each})
+        for each in (True, False)
+    ]
+    for number in range(3):
+        worker = nats.worker(f"w{number}", placed.__file__, lease="300ms")
+        await until(worker.process.poll)
+    nats.worker("last", placed.__file__)
+    assert await deadly.wait() == "FAILURE"
+    assert await healthy.result() == "spared"
