@@ -64,6 +64,9 @@ class Order(Protocol):
     def needs_its_end(self) -> bool:
         """Whether, once cancelled, it must be waited for, since a late success has to be undone."""
 
+    def end_unknown(self) -> None:
+        """It was cancelled, and how it ended will never be heard."""
+
     def replied_late(self, reply: bytes) -> None:
         """Take a reply that was still unread when it was cancelled, or came after that."""
 

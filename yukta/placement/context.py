@@ -38,7 +38,7 @@ class _Visited(Place):
 class WorkerContext(Context):
     """The run and the attempt are elsewhere. In their place stands what a context reads of them."""
 
-    __slots__ = ("_beat_at", "_call", "_job", "_runtime", "_start", "thread_done")
+    __slots__ = ("_beat_at", "_call", "_job", "_runtime", "_start", "saw_cancel", "thread_done")
 
     def __init__(
         self,
@@ -50,6 +50,7 @@ class WorkerContext(Context):
     ) -> None:
         self._runtime, self._call, self._job, self._beat_at = runtime, call, job, -math.inf
         self._start: list[Json] = []
+        self.saw_cancel = False
         self.thread_done: trio.Event | None = None
         record = SimpleNamespace(
             id=call.execution_id,
@@ -76,7 +77,8 @@ class WorkerContext(Context):
 
     @property
     def cancelled(self) -> bool:
-        return self._given_up or self._job.cancelled
+        self.saw_cancel = self._job.cancelled
+        return self._given_up or self.saw_cancel
 
     @property
     def start_payload(self) -> Json:

@@ -60,7 +60,8 @@ class Performer:
             if not is_node_error(error):
                 job.cancel()
                 raise
-            job.put(self._failure(error, job))
+            if not job.cancelled:  # or the cancellation may be its cause
+                job.put(self._failure(error, job))
         job.end()
 
     def _failure(self, error: BaseException, job: Job) -> bytes:
@@ -99,16 +100,19 @@ class _Performance:
             if inspect.iscoroutine(later := self._outcome):
                 await self._await(lambda: later)
         if style.streams and not isinstance(self._outcome, Wait):
-            ctx.reply(records.Returned())
+            ctx.reply(records.Returned(cut_short=self._job.cancelled))
         else:
-            ctx.reply(records.Returned(pack(self._outcome, ctx), self._state()))
+            ctx.reply(
+                records.Returned(pack(self._outcome, ctx), self._state(), self._job.cancelled)
+            )
 
     async def see_thread_out(self) -> None:
         """After a cancellation. The engine may have to undo what a thread went on to do."""
         if self._ctx.thread_done is not None:
             await self._ctx.thread_done.wait()
         if self._returned and not inspect.iscoroutine(self._outcome):
-            self._ctx.reply(records.Returned(pack(self._outcome, self._ctx)))
+            outcome = pack(self._outcome, self._ctx)
+            self._ctx.reply(records.Returned(outcome, self._state(), self._ctx.saw_cancel))
 
     def _call(self) -> Any:
         return self._node.process(self._ctx.message, self._ctx)
@@ -129,7 +133,7 @@ class _Performance:
 
     def _send(self, item: Any) -> bool:
         """Whether the generator has come to the end of a stretch."""
-        if item is not SKIP:
+        if item is not SKIP and not self._job.cancelled:
             self._bytes += self._ctx.reply(records.Yielded(pack(item, self._ctx), self._state()))
         self._items += 1
         if is_due := self._items >= _STRETCH_ITEMS or self._bytes >= _STRETCH_BYTES:

@@ -75,6 +75,7 @@ class Yielded(Struct, tag=True, omit_defaults=True):
 class Returned(Struct, tag=True, omit_defaults=True):
     outcome: Outcome | None = None
     state: Json = None
+    cut_short: bool = False  # the node knew that it was cancelled, so this may be half a result
 
 
 class Raised(Struct, tag=True):

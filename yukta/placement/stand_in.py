@@ -74,6 +74,11 @@ class _Order:
         undoable = self.ctx._attempt is not None and place.node.undo is not None
         return undoable and not place.run.runtime.closing
 
+    def end_unknown(self) -> None:
+        if self.needs_its_end:
+            text = "The end of a cancelled attempt is unknown, so what it did is not undone"
+            self.ctx.log(text, "WARN")
+
     def replied_late(self, reply: bytes) -> None:
         late, attempt = records.read_reply(reply), self.ctx._attempt
         if not isinstance(late, records.Returned):
@@ -138,6 +143,9 @@ class _StandIn(Processor):
                 continue
             if isinstance(reply, records.Raised):
                 raise error_of(reply)
+            if reply.cut_short:  # by a worker that is stopping
+                order.replied_late(data)
+                continue
             if seen < given:
                 raise BadInput(NOT_REPEATED)
             if reply.outcome is not None:

@@ -48,6 +48,7 @@ class _Errand:
     wanted: bool = True
     over: bool = False
     lost: bool = False
+    dropped: bool = False
     changed: trio.lowlevel.ParkingLot = attrs.Factory(trio.lowlevel.ParkingLot)
 
     @property
@@ -112,6 +113,8 @@ class Dispatcher(Placement):
             try:
                 if errand.holder is not None and not errand.over:
                     await self._call_off(errand)
+                    if errand.lost or errand.dropped or not errand.over:
+                        order.end_unknown()
             finally:
                 self._end(errand)
             for reply in errand.replies:
@@ -167,6 +170,7 @@ class Dispatcher(Placement):
                 errand.received += len(news)
                 errand.changed.unpark_all()
         for errand in [each for each in holder.errands if each.number not in visit.held]:
+            errand.dropped = errand.number in visit.dropped
             self._end(errand)
         answer = wire.Answer(self._grant(visit.claims, holder), [], {})
         for number, awaited in visit.held.items():

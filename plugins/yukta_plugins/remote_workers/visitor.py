@@ -30,7 +30,12 @@ class Visitor:
         self._slots, self._start, self._perform = slots, start, perform
         self._claims: dict[int, None] = {}  # each has a slot
         self._jobs: dict[int, Job] = {}
+        self._dropped: list[int] = []
         self._has_news = trio.Event()
+
+    @property
+    def has_more_to_tell(self) -> bool:
+        return bool(self._claims or self._jobs or self._dropped)
 
     def wake(self) -> None:
         self._has_news.set()
@@ -41,11 +46,18 @@ class Visitor:
             self._slots.used += 1
             self.wake()
 
+    def cancel(self) -> None:
+        """The jobs are still held, so that the engine hears how they end."""
+        for job in self._jobs.values():
+            job.cancel()
+        self._forget_claims(list(self._claims))
+
     def hand_back(self) -> None:
-        """Cancel what still runs. The engine finds it missing, and queues it again."""
+        """Drop what still runs. The engine finds it missing, and queues it again."""
         for order, job in list(self._jobs.items()):
             if not job.over:
                 self._jobs.pop(order).cancel()
+                self._dropped.append(order)
         self._forget_claims(list(self._claims))
         self.wake()
 
@@ -85,12 +97,14 @@ class Visitor:
         if not self._link.is_up:
             raise ConnectionError
         me, jobs, (reports, held) = self._me, dict(self._jobs), self._gather()
-        visit = wire.Visit(me.instance, me.id, me.lease, list(self._claims), held, reports)
+        claims, dropped = list(self._claims), list(self._dropped)
+        visit = wire.Visit(me.instance, me.id, me.lease, claims, held, reports, dropped)
         ask = self._link.client.request
         heard = await self._link.call(
             functools.partial(ask, self._subject, wire.encode(visit), me.lease / 3)
         )
         answer = wire.read_answer(heard.data)
+        del self._dropped[: len(dropped)]
         for report in reports:
             for _ in report.replies:
                 jobs[report.order].replies.popleft()

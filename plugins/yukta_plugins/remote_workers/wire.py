@@ -71,6 +71,7 @@ class Visit(Struct):
     claims: list[int]
     held: dict[int, int]  # for each, the replies that must be read before its generator goes on
     reports: list[Report]
+    dropped: list[int]  # handed back while they still ran
 
 
 class Answer(Struct):

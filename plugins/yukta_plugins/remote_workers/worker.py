@@ -17,7 +17,7 @@ from yukta_plugins.remote_workers.settings import WorkerSettings
 from yukta_plugins.remote_workers.slots import Slots
 from yukta_plugins.remote_workers.visitor import Visitor
 
-_TICK_SECONDS, _HAND_BACK_SECONDS = 0.1, 2
+_TICK_SECONDS, _UNWIND_SECONDS, _HAND_BACK_SECONDS = 0.1, 2, 1
 
 
 class RemoteWorker:
@@ -89,12 +89,22 @@ class RemoteWorker:
         with trio.move_on_after(self._settings.drain_timeout.total_seconds()):
             await self._until_idle()
         for visitor in self._visitors.values():
+            visitor.cancel()
+        with trio.move_on_after(_UNWIND_SECONDS):
+            await self._until_idle()
+        if self._slots.used:
+            log.warning("Leaving %d attempts that did not end when cancelled", self._slots.used)
+        for visitor in self._visitors.values():
             visitor.hand_back()
         with trio.move_on_after(_HAND_BACK_SECONDS):
-            await self._until_idle()
+            await self._until_all_is_told()
 
     async def _until_idle(self) -> None:
-        while self._visitors or self._slots.used:
+        await self._slots.wait_until_free(self._slots.capacity)
+        await self._until_all_is_told()
+
+    async def _until_all_is_told(self) -> None:
+        while any(each.has_more_to_tell for each in self._visitors.values()):
             await trio.sleep(_TICK_SECONDS / 5)
 
     def _announce(self, **changes: bool) -> None:

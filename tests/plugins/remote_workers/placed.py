@@ -261,3 +261,27 @@ def poisonous(job: dict, ctx: yukta.Context):
     if other.exists():
         wait_for(mine.with_name("never"), ctx)
     return "spared"
+
+
+@flow_of
+@yukta.node(pool="default", undo=release)
+def heedless(folder: str, ctx: yukta.Context):
+    note(folder, "began")
+    while not Path(folder, "go").exists():
+        time.sleep(0.005)
+    return os.getpid()
+
+
+@flow_of
+@yukta.node(pool="default")
+async def witness(folder: str):
+    try:
+        note(folder, "watching")
+        await trio.sleep_forever()
+    finally:
+        Path(folder, "go").touch()
+
+
+spoiled = yukta.Workflow("spoiled")
+spoiled.input.then(heedless).output()
+spoiled.input.then(spoil).output()

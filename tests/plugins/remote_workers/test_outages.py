@@ -9,7 +9,7 @@ from tests.helpers import start
 from tests.http.servers import serving
 from tests.http.websockets import connect
 from tests.plugins.remote_workers import placed
-from tests.plugins.remote_workers.helpers import notes, until
+from tests.plugins.remote_workers.helpers import lines, notes, until
 from yukta.events import WorkerHealthChanged
 
 
@@ -121,3 +121,18 @@ async def test_a_message_that_kills_its_workers_spares_its_neighbour(engine, nat
     nats.worker("last", placed.__file__)
     assert await deadly.wait() == "FAILURE"
     assert await healthy.result() == "spared"
+
+
+async def test_a_drain_reports_a_thread_that_ends_and_one_that_does_not(engine, nats, tmp_path):
+    ending, lasting = folders(tmp_path, 2)
+    worker = nats.worker("w", placed.__file__, drain_timeout="0s")
+    kept = await start(engine, placed.heedless_flow, str(ending))
+    watching = await start(engine, placed.witness_flow, str(ending))
+    failed = await start(engine, placed.spoiled, str(lasting))
+    await until(lambda: len(notes(ending)) == 2 and notes(lasting))
+    worker.process.send_signal(signal.SIGTERM)
+    assert await kept.result() == worker.process.pid
+    assert await failed.wait() == "FAILURE"
+    assert any("cancelled attempt is unknown" in line for line in await lines(failed))
+    await until(lambda: worker.process.poll() == 0)
+    await watching.stop("CANCEL")
