@@ -57,6 +57,9 @@ class Order(Protocol):
     def began(self) -> None:
         """A worker has taken it. The node's clocks stand still until then."""
 
+    def out_of_reach(self) -> None:
+        """Its worker cannot be heard. The node's clocks stand still until `began` is called."""
+
     def deferred(self, unserved: bool) -> None:
         """It has to wait for a free slot or, if *unserved*, for any worker that could run it."""
 

@@ -56,8 +56,16 @@ class _Order:
     suspect: bool
 
     def began(self) -> None:
+        if (attempt := self.ctx._attempt) is None:
+            return
+        if attempt._suspended:  # a held-back generator's clocks start when it goes on
+            attempt._queued = False
+        else:
+            attempt.mark_queued(False)
+
+    def out_of_reach(self) -> None:
         if self.ctx._attempt is not None:
-            self.ctx._attempt.mark_queued(False)
+            self.ctx._attempt.mark_queued(True)
 
     def deferred(self, unserved: bool) -> None:
         run, node = self.ctx._place.run, self.ctx._place.node

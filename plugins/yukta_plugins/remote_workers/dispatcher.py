@@ -15,7 +15,7 @@ from nats.aio.msg import Msg
 from yukta import BadInput, Worker
 from yukta.plugin import Order, Placement, PlacementHost, WorkerLost
 from yukta_plugins.remote_workers import wire
-from yukta_plugins.remote_workers.link import LINK_ERRORS, Link
+from yukta_plugins.remote_workers.link import LINK_ERRORS, Link, log
 from yukta_plugins.remote_workers.roster import Roster
 from yukta_plugins.remote_workers.settings import WorkerSettings
 
@@ -30,7 +30,9 @@ class _Holder:
 
     instance: str
     id: str
+    lease: float
     expires: float = 0
+    out_of_reach: bool = False
     errands: set["_Errand"] = attrs.Factory(set)
     turned_away: dict[int, None] = attrs.Factory(dict)  # suspects, while it has another
 
@@ -123,11 +125,19 @@ class Dispatcher(Placement):
     async def _call_off(self, errand: _Errand) -> None:
         """Give it a moment to clean up, so that a retry does not overlap it."""
         self._invite(errand)
+        unheard_for = 0
         while not errand.over:
             with trio.move_on_after(_UNWIND_SECONDS, shield=True):
                 while not errand.over:
                     await errand.changed.park()
-            if not errand.order.needs_its_end:
+            if errand.over or not errand.order.needs_its_end:
+                break
+            if errand.holder is None or not errand.holder.out_of_reach:
+                unheard_for = 0
+                continue
+            if not unheard_for:
+                log.warning("Waiting for NATS, to hear whether a cancelled attempt needs its undo")
+            if (unheard_for := unheard_for + _UNWIND_SECONDS) > errand.holder.lease:
                 break
 
     def _invite(self, errand: _Errand) -> None:
@@ -160,8 +170,12 @@ class Dispatcher(Placement):
     def _receive(self, message: Msg) -> None:
         visit = wire.read_visit(message.data)
         if (holder := self._holders.get(visit.instance)) is None:
-            holder = self._holders[visit.instance] = _Holder(visit.instance, visit.id)
+            holder = self._holders[visit.instance] = _Holder(visit.instance, visit.id, visit.lease)
         holder.expires = self._now + visit.lease
+        if holder.out_of_reach:
+            holder.out_of_reach = False
+            for each in holder.errands:
+                each.order.began()
         for report in visit.reports:
             if (errand := self._errands.get(report.order)) in holder.errands:
                 assert errand is not None
@@ -202,14 +216,24 @@ class Dispatcher(Placement):
         return calls
 
     def _connected(self) -> None:
+        self._allow_for_outage()
         self._link.publish(wire.ROLL_CALL)
         for errand in list(self._unclaimed.values()):
             self._enqueue(errand)
 
+    def _allow_for_outage(self) -> None:
+        """No worker could be heard, so the silence counts against no lease and no clock."""
+        self._roster.renew(self._now)
+        for holder in self._holders.values():
+            holder.expires, holder.out_of_reach = self._now + holder.lease, True
+            for errand in holder.errands:
+                errand.order.out_of_reach()
+
     async def _keep_time(self) -> None:
         while True:
             await trio.sleep(_TICK_SECONDS)
-            if not self._link.is_up:
+            if not await self._link.answers():
+                self._allow_for_outage()
                 continue
             self._now += _TICK_SECONDS
             self._roster.expire(self._now)

@@ -26,7 +26,7 @@ Listener = Callable[[Msg], None]
 
 LINK_ERRORS = (nats.errors.Error, OSError)
 RETRY_SECONDS = 0.2
-_TICKET_SECONDS, _CLOSE_SECONDS = 3600, 2
+_TICKET_SECONDS, _CLOSE_SECONDS, _PING_SECONDS = 3600, 2, 1
 log = logging.getLogger("yukta.workers")
 
 
@@ -80,6 +80,16 @@ class Link:
             return await self._host.in_asyncio(function)
         except (RuntimeError, Unavailable) as error:  # the client, or its loop, has closed
             raise ConnectionError("the connection was closed") from error
+
+    async def answers(self) -> bool:
+        """Whether a round trip succeeds. A server that hangs leaves the connection up."""
+        if not self.is_up:
+            return False
+        try:
+            await self.call(lambda: self.client.flush(_PING_SECONDS))
+        except LINK_ERRORS:
+            return False
+        return True
 
     def publish(self, subject: str, data: bytes = b"") -> None:
         """During an outage it is dropped."""

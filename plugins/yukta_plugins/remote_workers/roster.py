@@ -29,6 +29,10 @@ class Roster:
         listed = _Listed(presence, datetime.now(UTC), now + presence.lease)
         return self._change(presence, listed, "draining")
 
+    def renew(self, now: float) -> None:
+        for instance, listed in self._listed.items():
+            self._listed[instance] = attrs.evolve(listed, expires=now + listed.presence.lease)
+
     def expire(self, now: float) -> None:
         for listed in [each for each in self._listed.values() if each.expires < now]:
             self._change(listed.presence, None, "lease lost")

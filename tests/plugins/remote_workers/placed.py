@@ -285,3 +285,11 @@ async def witness(folder: str):
 spoiled = yukta.Workflow("spoiled")
 spoiled.input.then(heedless).output()
 spoiled.input.then(spoil).output()
+
+
+@flow_of
+@yukta.node(pool="default", timeout=2)
+def timed(folder: str, ctx: yukta.Context):
+    note(folder, "began")
+    wait_for(f"{folder}/go", ctx)
+    return "in time"

@@ -3,6 +3,7 @@
 import signal
 
 import pytest
+import trio
 
 import yukta
 from tests.helpers import start
@@ -136,3 +137,27 @@ async def test_a_drain_reports_a_thread_that_ends_and_one_that_does_not(engine, 
     assert any("cancelled attempt is unknown" in line for line in await lines(failed))
     await until(lambda: worker.process.poll() == 0)
     await watching.stop("CANCEL")
+
+
+async def test_a_hanging_nats_ends_no_lease_and_no_clock(engine, nats, tmp_path):
+    nats.worker("w", placed.__file__, lease="1s")
+    health = []
+    engine.observe(health.append, types=[WorkerHealthChanged])
+    run = await start(engine, placed.timed_flow, str(tmp_path))
+    await until(lambda: notes(tmp_path))
+    nats.process.send_signal(signal.SIGSTOP)
+    await trio.sleep(2.1)  # the node's timeout, and two leases
+    (tmp_path / "go").touch()
+    nats.process.send_signal(signal.SIGCONT)
+    assert await run.result() == "in time" and notes(tmp_path) == ["began"]
+    assert not any(each.error for each in health)
+
+
+async def test_an_outage_holds_up_an_undo_for_a_lease_only(engine, nats, tmp_path):
+    nats.worker("w", placed.__file__, lease="900ms")
+    run = await start(engine, placed.heedless_flow, str(tmp_path))
+    await until(lambda: notes(tmp_path))
+    nats.kill()
+    await run.stop("CANCEL")
+    await run.wait()
+    assert any("cancelled attempt is unknown" in line for line in await lines(run))
