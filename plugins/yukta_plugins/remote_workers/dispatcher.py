@@ -195,6 +195,8 @@ class Dispatcher(Placement):
                 answer.read[number] = errand.read
                 errand.awaited = awaited if errand.read < awaited else 0
         self._link.publish(message.reply, wire.encode(answer))
+        if visit.lost_tickets:
+            self._enqueue_all()
 
     def _grant(self, claims: list[int], holder: _Holder) -> dict[int, Raw]:
         calls: dict[int, Raw] = {}
@@ -218,6 +220,9 @@ class Dispatcher(Placement):
     def _connected(self) -> None:
         self._allow_for_outage()
         self._link.publish(wire.ROLL_CALL)
+        self._enqueue_all()
+
+    def _enqueue_all(self) -> None:
         for errand in list(self._unclaimed.values()):
             self._enqueue(errand)
 

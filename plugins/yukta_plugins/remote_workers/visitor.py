@@ -31,6 +31,7 @@ class Visitor:
         self._claims: dict[int, None] = {}  # each has a slot
         self._jobs: dict[int, Job] = {}
         self._dropped: list[int] = []
+        self._is_silent = self._lost_tickets = False
         self._has_news = trio.Event()
 
     @property
@@ -41,6 +42,8 @@ class Visitor:
         self._has_news.set()
 
     def claim(self, order: int) -> None:
+        if self._is_silent:  # its tickets would keep the slots from other engines
+            return
         if order not in self._claims and order not in self._jobs:
             self._claims[order] = None
             self._slots.used += 1
@@ -69,24 +72,31 @@ class Visitor:
                 with trio.move_on_after(self._me.lease / 3):
                     await self._has_news.wait()
             self._has_news = trio.Event()
+            began = trio.current_time()
             try:
                 await self._visit()
                 absent_for = 0
             except (*LINK_ERRORS, msgspec.DecodeError) as error:
+                has_gone = isinstance(error, nats.errors.NoRespondersError)
+                timed_out = isinstance(error, nats.errors.TimeoutError)
+                self._is_silent = self._is_silent or timed_out
                 self._forget_claims(list(self._claims))  # the engine replaces lost tickets
-                is_absent = isinstance(error, nats.errors.NoRespondersError)
-                absent_for = absent_for + RETRY_SECONDS if is_absent else 0
-                if absent_for > self._me.lease or (is_absent and not self._jobs):
-                    return self._give_up()
+                if has_gone or (timed_out and await self._link.answers()):
+                    absent_for += min(trio.current_time() - began, self._me.lease / 3)
+                    absent_for += RETRY_SECONDS
+                else:
+                    absent_for = 0
+                if absent_for > self._me.lease:
+                    self._give_up()
+                if has_gone and (absent_for > self._me.lease or not self._jobs):
+                    return
                 self.wake()
                 await trio.sleep(RETRY_SECONDS)
-        return None
 
     def _give_up(self) -> None:
-        if self._jobs:
-            log.warning("Cancelling %d attempts, whose engine has gone", len(self._jobs))
-        for job in self._jobs.values():
-            job.cancel()
+        if count := sum(not job.over for job in self._jobs.values()):
+            log.warning("Cancelling %d attempts, whose engine does not answer", count)
+        self.hand_back()
 
     def _forget_claims(self, orders: list[int]) -> None:
         for order in orders:
@@ -98,13 +108,18 @@ class Visitor:
             raise ConnectionError
         me, jobs, (reports, held) = self._me, dict(self._jobs), self._gather()
         claims, dropped = list(self._claims), list(self._dropped)
-        visit = wire.Visit(me.instance, me.id, me.lease, claims, held, reports, dropped)
+        visit = wire.Visit(
+            me.instance, me.id, me.lease, claims, held, reports, dropped, self._lost_tickets
+        )
         ask = self._link.client.request
         heard = await self._link.call(
             functools.partial(ask, self._subject, wire.encode(visit), me.lease / 3)
         )
         answer = wire.read_answer(heard.data)
         del self._dropped[: len(dropped)]
+        self._is_silent, self._lost_tickets = False, self._is_silent
+        if self._lost_tickets:
+            self.wake()
         for report in reports:
             for _ in report.replies:
                 jobs[report.order].replies.popleft()

@@ -72,6 +72,7 @@ class Visit(Struct):
     held: dict[int, int]  # for each, the replies that must be read before its generator goes on
     reports: list[Report]
     dropped: list[int]  # handed back while they still ran
+    lost_tickets: bool  # thrown away while the engine did not answer
 
 
 class Answer(Struct):

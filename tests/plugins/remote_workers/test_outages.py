@@ -1,6 +1,9 @@
 """Workers and NATS servers that are killed, stopped and started again."""
 
 import signal
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 import trio
@@ -9,6 +12,7 @@ import yukta
 from tests.helpers import start
 from tests.http.servers import serving
 from tests.http.websockets import connect
+from tests.nats_server import PATIENCE
 from tests.plugins.remote_workers import placed
 from tests.plugins.remote_workers.helpers import lines, notes, until
 from yukta.events import WorkerHealthChanged
@@ -161,3 +165,34 @@ async def test_an_outage_holds_up_an_undo_for_a_lease_only(engine, nats, tmp_pat
     await run.stop("CANCEL")
     await run.wait()
     assert any("cancelled attempt is unknown" in line for line in await lines(run))
+
+
+async def test_a_frozen_engine_loses_its_slots_to_others(engine, nats, tmp_path):
+    nats.worker("w", placed.__file__, lease="600ms", capacity=1)
+    program = f"""
+import trio, yukta
+from tests.helpers import start
+from tests.plugins.remote_workers import placed
+
+async def main():
+    async with yukta.open_engine(":memory:", settings={nats.settings!r}) as engine:
+        runs = [await start(engine, placed.gated_flow, {str(tmp_path)!r}) for _ in range(400)]
+        for run in runs:
+            await run.result()
+
+trio.run(main)
+"""
+    other = subprocess.Popen([sys.executable, "-c", program], cwd=Path(__file__).parents[3])
+    try:
+        await until(lambda: notes(tmp_path))
+        other.send_signal(signal.SIGSTOP)
+        await until(lambda: "cancelled" in notes(tmp_path))
+        with trio.fail_after(PATIENCE):
+            assert (await (await start(engine, placed.plain_flow, 4)).result())[0] == 8
+        (tmp_path / "go").touch()
+        other.send_signal(signal.SIGCONT)
+        await until(lambda: other.poll() is not None)
+        assert other.returncode == 0
+    finally:
+        other.kill()
+        other.wait()
