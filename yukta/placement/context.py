@@ -103,11 +103,11 @@ class WorkerContext(Context):
     def measure(self, name: str, value: float = 1, **tags: str) -> None:
         if math.isfinite(value):
             masked = {key: self.masked(str(tag)) for key, tag in tags.items()}
-            self.reply(records.Measured(name, value, masked))
+            self.reply(records.Measured(name, float(value), masked))
 
     def add_to_total(self, name: str, amount: float) -> None:
         super().add_to_total(name, amount)
-        self.reply(records.Added(name, amount))
+        self.reply(records.Added(name, float(amount)))
 
     async def session_data(self, *, lock: str | None = None) -> NoReturn:
         raise BadInput("session data stays with the engine, so a placed node cannot use it")

@@ -1,6 +1,7 @@
 """Making single attempts for other engines, with this one's plugins, settings and secrets."""
 
 import inspect
+import logging
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import closing
 from typing import TYPE_CHECKING, Any
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
 
 # A generator is at most two stretches ahead of what the engine has read.
 _STRETCH_ITEMS, _STRETCH_BYTES = 128, 256 << 10
+log = logging.getLogger("yukta.workers")
 
 
 class Performer:
@@ -58,6 +60,8 @@ class Performer:
                 await performance.see_thread_out()
         except BaseException as error:
             if not is_node_error(error):
+                if isinstance(error, KeyboardInterrupt):
+                    log.error("KeyboardInterrupt was raised in an attempt, which ends the worker")
                 job.cancel()
                 raise
             if not job.cancelled:  # or the cancellation may be its cause

@@ -4,6 +4,7 @@ import asyncio
 import os
 import signal
 import time
+from decimal import Decimal
 from pathlib import Path
 
 import trio
@@ -293,3 +294,18 @@ def timed(folder: str, ctx: yukta.Context):
     note(folder, "began")
     wait_for(f"{folder}/go", ctx)
     return "in time"
+
+
+@flow_of
+@yukta.node(pool="default")
+def measuring(_, ctx: yukta.Context):
+    ctx.measure("hit", True)
+    ctx.measure("price", Decimal("1.5"))
+    ctx.add_to_total("hits", True)
+    return ctx.total("hits")
+
+
+@flow_of
+@yukta.node(pool="default")
+def interrupting(_):
+    raise KeyboardInterrupt

@@ -258,3 +258,10 @@ async def test_a_run_outlasts_its_engine(nats, database, tmp_path):
         assert await (await engine.execution(run.id)).result() == nats.steady.process.pid
     first, _, second, _ = notes(tmp_path)
     assert first == second
+
+
+async def test_any_kind_of_number_can_be_measured(engine):
+    seen = []
+    engine.observe(seen.append, types=[yukta.events.Measurement])
+    assert await results(engine, placed.measuring_flow) == [1]
+    await until(lambda: {("hit", 1), ("price", 1.5)} <= {(each.name, each.value) for each in seen})

@@ -196,3 +196,10 @@ trio.run(main)
     finally:
         other.kill()
         other.wait()
+
+
+async def test_a_worker_says_that_a_node_interrupted_it(engine, nats):
+    worker = nats.worker("w", placed.__file__)
+    await start(engine, placed.interrupting_flow)
+    await until(lambda: worker.process.poll() is not None)
+    assert "KeyboardInterrupt was raised in an attempt" in worker.log
