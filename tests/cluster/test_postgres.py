@@ -97,7 +97,7 @@ async def test_a_silent_server_counts_as_down(postgres, monkeypatch):
             patch.setattr("yukta_plugins.sql_store.link.SILENCE_SECONDS", 0.5)
             blocker.execute("LOCK TABLE runs")
             for call in (shop.history, lambda: shop.start("flow")):
-                with pytest.raises(yukta.Unavailable, match="did not answer|just come back"):
+                with pytest.raises(yukta.Unavailable, match=r"did not answer|just come back"):
                     await call()
         while engine.outage:
             await trio.sleep(0.01)
