@@ -40,7 +40,7 @@ def notifying(url, **config):
         (reply(201, b"{broken", content_type="application/json"), "{broken"),
         (reply(201, b"[NaN]", content_type="application/json"), "[NaN]"),
         (reply(201, b"caf\xe9", content_type="text/plain; charset=ISO-8859-1"), "café"),
-        (reply(201, gzip.compress(b"packed"), content_encoding="gzip"), "packed"),
+        (reply(201, gzip.compress(b"packed", mtime=0), content_encoding="gzip"), "packed"),
         (reply(201), ""),
     ],
 )
