@@ -30,7 +30,8 @@ def spawn(program, *arguments):
 
 
 def opened(folder):
-    return yukta.open_engine((folder / "store").read_text())
+    # On PostgreSQL, each life waits for the lease of the one before.
+    return yukta.open_engine((folder / "store").read_text(), settings={"yukta.ha.lease": "500ms"})
 
 
 def effect(folder, ctx, value):

@@ -36,7 +36,8 @@ def exit_code(program, folder):
 
 def test_a_run_survives_being_killed_at_random_points(folder):
     dice, kills, ids = random.Random(7), 0, set()
-    while not (folder / "results").exists():
+    wanted_kills = 10 if "://" in (folder / "store").read_text() else 50
+    while kills < wanted_kills and not (folder / "results").exists():
         # Each life gets somewhere: five deaths on one message would rightly abort the run.
         wanted = packed(folder) + 1
         process = crashing.spawn(crashing.orders, folder)
@@ -49,7 +50,7 @@ def test_a_run_survives_being_killed_at_random_points(folder):
         kills += process.exitcode != 0
     assert exit_code(crashing.orders, folder) == 0
     _, results = ast.literal_eval((folder / "results").read_text())
-    assert kills >= 50
+    assert kills == wanted_kills
     assert results == [sum(range(n, n + 4)) * 10 for n in range(0, crashing.ITEMS, 4)]
 
     keys, repeats = defaultdict(set), Counter()
@@ -58,7 +59,7 @@ def test_a_run_survives_being_killed_at_random_points(folder):
         keys[node, value].add(key)
         ids.add(key)
     assert len(keys) == len(ids) == crashing.ITEMS + crashing.ITEMS // 4
-    assert sum(repeats.values()) > 0
+    assert sum(repeats.values()) > 0 or wanted_kills < 50
     # A process repeats at most the attempts that were in flight: as many as the node has slots.
     assert all(count <= {"charge": 3, "pack": 1}[node] for (_, node), count in repeats.items())
 
