@@ -11,6 +11,7 @@ from yukta.cluster.mail import Gone
 from yukta.errors import NotFound, Unavailable
 from yukta.journal import Feed, RunFile, RunRecord
 from yukta.journal.entries import replay
+from yukta.journal.store import OUTAGE_PAUSE
 from yukta.runtime.status_history import tell
 from yukta.status import Status
 from yukta.values import Json
@@ -118,7 +119,7 @@ class Elsewhere:
             self._runtime.check_open()
             if not wait:
                 raise
-            await trio.sleep(5 * _PAUSE_SECONDS)
+            await trio.sleep(OUTAGE_PAUSE)
 
     async def live(self, id: str) -> "Run | None":
         """The run that another engine believes to be here. It may only have been offered so far."""

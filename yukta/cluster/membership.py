@@ -13,12 +13,12 @@ from yukta.cluster.relay import Relay
 from yukta.control import changes
 from yukta.errors import Invalid, Unavailable, YuktaError, sole_exception
 from yukta.journal import Member, Sharing, SharingSettings
+from yukta.journal.store import OUTAGE_PAUSE
 from yukta.values import Json
 
 if TYPE_CHECKING:
     from yukta.runtime.runtime import Runtime
 
-RETRY_SECONDS = 0.25
 _LONGEST_LOOK = 1
 _WARY_SECONDS = 1.5  # after an outage, in which nobody could renew a lease
 _SPREAD_SECONDS = 2  # for which a change waits for an engine that does not answer
@@ -60,14 +60,14 @@ class Cluster:
         while True:
             await trio.sleep(self._lease / 3)
             while not await self._tried(self.sharing.renew):
-                await trio.sleep(RETRY_SECONDS)
+                await trio.sleep(OUTAGE_PAUSE)
 
     async def _keep_looking(self) -> None:
         while True:
             state = {"alone": not self.others, "expectant": self.mail.is_expectant}
             await self.sharing.wait(min(_LONGEST_LOOK, self._lease / 3), **state)
             while not await self._tried(self.look):
-                await trio.sleep(RETRY_SECONDS)
+                await trio.sleep(OUTAGE_PAUSE)
 
     async def _tried(self, step: Any) -> bool:
         try:
@@ -188,7 +188,7 @@ class Cluster:
                 with contextlib.suppress(Unavailable, Invalid):
                     await self.ask_all(errand, *arguments)
                     return done.set()
-                await trio.sleep(RETRY_SECONDS)
+                await trio.sleep(OUTAGE_PAUSE)
 
         done = trio.Event()
         self._runtime.spawn(tell_all)

@@ -7,11 +7,10 @@ from typing import TYPE_CHECKING
 import trio
 
 from yukta.errors import Unavailable
+from yukta.journal.store import OUTAGE_PAUSE
 
 if TYPE_CHECKING:
     from yukta.runtime.runtime import Runtime
-
-_RETRY_SECONDS = 0.25
 
 
 @contextlib.asynccontextmanager
@@ -56,5 +55,5 @@ async def catch_up(runtime: "Runtime") -> None:
             if runtime.cluster is not None:
                 runtime.cluster.handover.ask_for_runs()
             return runtime.schedules.look()
-        await trio.sleep(_RETRY_SECONDS)
+        await trio.sleep(OUTAGE_PAUSE)
     return None

@@ -14,11 +14,12 @@ from typing import TYPE_CHECKING
 import trio
 
 from yukta.errors import Unavailable
+from yukta.journal.store import OUTAGE_PAUSE
 
 if TYPE_CHECKING:
     from yukta.runtime.runtime import Runtime
 
-_FIRST_PAUSE, _LONGEST_PAUSE, _OUTAGE_PAUSE = 0.001, 0.05, 0.25
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.001, 0.05
 _dice = random.Random()  # its own, as a user may have seeded the module's
 
 
@@ -59,7 +60,7 @@ class Locks:
             self._unlock(key, token)  # it may have been taken, and the answer lost
             if not patient or error.reason == "shutdown":
                 raise
-            await trio.sleep(_OUTAGE_PAUSE)
+            await trio.sleep(OUTAGE_PAUSE)
             return False
 
     def _unlock(self, key: str, token: str) -> None:

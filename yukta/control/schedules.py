@@ -11,11 +11,11 @@ from yukta.control.ticker import Schedule, Stored, Ticker
 from yukta.cron import Cron
 from yukta.errors import Invalid, NotFound, Unavailable
 from yukta.journal import RunRecord
+from yukta.journal.store import OUTAGE_PAUSE
 
 if TYPE_CHECKING:
     from yukta.runtime.runtime import Runtime
 
-_RETRY_SECONDS = 0.25
 _decode = msgspec.json.Decoder(Stored).decode
 
 
@@ -90,7 +90,7 @@ class Schedules:
             with contextlib.suppress(Unavailable):
                 await self.visit(session_id, id)
                 break
-            await trio.sleep(_RETRY_SECONDS)
+            await trio.sleep(OUTAGE_PAUSE)
         self._visits.pop((session_id, id)).set()
 
     async def settled(self) -> None:

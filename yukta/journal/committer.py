@@ -9,13 +9,12 @@ import trio
 
 from yukta.errors import Unavailable
 from yukta.journal.sharing import Deposed
-from yukta.journal.store import Store
+from yukta.journal.store import OUTAGE_PAUSE, Store
 from yukta.runtime.scheduler import Scheduler, Timer
 
 if TYPE_CHECKING:
     from yukta.journal.entries import Journal
 
-_RETRY_SECONDS = 0.25
 _INTERRUPTED = Unavailable("the commit was interrupted")
 _log = logging.getLogger("yukta")
 
@@ -144,7 +143,7 @@ class Committer:
             self.request()
         else:
             self._on_error(error)
-            self._retry_timer = self._scheduler.later(_RETRY_SECONDS, self.request, True)
+            self._retry_timer = self._scheduler.later(OUTAGE_PAUSE, self.request, True)
             if before is None:
                 _log.error("Runs wait at their next commit, and starts are refused: %s", error)
 

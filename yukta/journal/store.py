@@ -11,6 +11,8 @@ from typing import Protocol
 
 from yukta.journal.records import Chunk, Feed, RunQuery, RunRecord, RunRow
 
+OUTAGE_PAUSE = 0.25  # seconds between tries, while a store is `Unavailable`
+
 
 class RunFile(Protocol):
     """One run in a store."""

@@ -11,6 +11,7 @@ import trio
 
 from yukta.errors import Conflict, Unavailable
 from yukta.journal import Chunk, Feed, RunFile
+from yukta.journal.store import OUTAGE_PAUSE
 from yukta.values import decode
 
 if TYPE_CHECKING:
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
 
 Item = TypeVar("Item")
 
-_PAGE, _OUTAGE_PAUSE = 64, 0.25
+_PAGE = 64
 _RESULTS = Feed.RESULTS  # an enum's attributes are slow to read
 
 
@@ -119,7 +120,7 @@ class Cursor:
             except Unavailable:
                 if runtime.closed or not (self.patient and runtime.cluster):
                     raise
-            await trio.sleep(_OUTAGE_PAUSE)
+            await trio.sleep(OUTAGE_PAUSE)
             await self.has_more()  # the run may be another engine's by now
         if unsettled:
             chunks = [chunk for chunk in chunks if chunk.position < total]

@@ -26,6 +26,7 @@ from yukta.journal import Deposed, Feed, RunFile, RunQuery, RunRecord, Store
 from yukta.journal.committer import Committer
 from yukta.journal.records import Undoing
 from yukta.journal.recovery import Recovery
+from yukta.journal.store import OUTAGE_PAUSE
 from yukta.runtime.asyncio_host import AsyncioHost
 from yukta.runtime.clock import Clock
 from yukta.runtime.deliveries import Delivery
@@ -47,7 +48,6 @@ if TYPE_CHECKING:
 
 Result = TypeVar("Result")
 
-_OUTAGE_PAUSE = 0.25
 _RECORDED_IN_MEMORY, _RECORDED_ON_DISK = 4 << 20, 256 << 20
 
 
@@ -143,7 +143,7 @@ class Runtime:
             except Unavailable:
                 if self.closed:
                     raise
-            await trio.sleep(_OUTAGE_PAUSE)
+            await trio.sleep(OUTAGE_PAUSE)
 
     def commit_soon(self) -> None:
         if self.committer is not None:
