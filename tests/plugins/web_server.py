@@ -34,7 +34,8 @@ class WebServer:
 
     async def _talk(self, stream):
         self.connections += 1
-        with contextlib.suppress(trio.BrokenResourceError):
+        # A run that fails cancels its other calls, and one of them may be half sent.
+        with contextlib.suppress(trio.BrokenResourceError, h11.RemoteProtocolError):
             while seen := await _read_request(stream):
                 self.seen.append(seen)
                 answer = self.replies.pop(0) if self.replies[1:] else self.replies[0]
