@@ -60,7 +60,8 @@ WITH_EFFECT = {
         yukta.control-plane.rules-first.rules-file yukta.control-plane.model.name
         spring.flyway.url spring.flyway.user spring.flyway.password yukta.ha.instance-id
         yukta.session-memory.dir spring.r2dbc.url spring.r2dbc.username spring.r2dbc.password
-        yukta.api-key yukta.supervisor.rules.file yukta.control-plane.rules.file""",
+        yukta.api-key yukta.mcp.api-key yukta.supervisor.rules.file
+        yukta.control-plane.rules.file""",
     ),
     **keys(
         NAMES,
@@ -95,11 +96,7 @@ WITHOUT_EFFECT = {
         DURATION,
         "yukta.tracker.cleanup-ttl",
     ),
-    **keys(
-        TEXT,
-        """yukta.restart.spill-dir
-        yukta.mcp.api-key""",
-    ),
+    **keys(TEXT, "yukta.restart.spill-dir"),
     "yukta.logs.store.backend": choice("memory", "memory"),
 }
 KEYS = WITH_EFFECT | WITHOUT_EFFECT

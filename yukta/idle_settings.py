@@ -20,9 +20,6 @@ _INTERNALS: dict[str, Any] = {
     "yukta.tracker.cleanup-ttl": timedelta,
     "yukta.tracker.max-sessions": int,
 }
-_FEATURES_NOT_HERE: dict[str, Any] = {
-    "yukta.mcp.api-key": str,
-}
 # These choose the store when they say `postgres`; see store_location.py.
 _WHEN_MEMORY = ("yukta.kv.store-type", "yukta.session-memory.store-type")
 
@@ -51,7 +48,6 @@ class _Refused:
 
 IDLE_GROUPS = (
     _group("Internals", _INTERNALS, "No effect: it tunes the Java Yukta's internals"),
-    _group("FeaturesNotHere", _FEATURES_NOT_HERE, "No effect: this release lacks its feature"),
     _Refused,
 )
 

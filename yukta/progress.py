@@ -73,6 +73,7 @@ class Progress(RunSummary):
     restart_of: str | None
     continued_as: str | None
     result_count: int
+    log_count: int
     error: str | None
     held: str | None
     """Why a recovered run has not resumed, such as code that is missing."""
@@ -103,6 +104,7 @@ def progress_of(record: RunRecord, run: "Run | None") -> Progress:
         restart_of=record.restart_of,
         continued_as=record.continued_as,
         result_count=record.result_count,
+        log_count=record.log_count,
         error=record.fault.error if record.fault else None,
         held=run.held if run and record.ended is None else None,
         paused=record.paused and record.ended is None,

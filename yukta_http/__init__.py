@@ -1,4 +1,4 @@
-"""Yukta over HTTP: REST, event streams and a WebSocket. It needs the extra `yukta[http]`."""
+"""Yukta over HTTP: REST, event streams, a WebSocket and MCP. It needs the extra `yukta[http]`."""
 
 from importlib.util import find_spec
 from typing import TYPE_CHECKING

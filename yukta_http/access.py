@@ -12,10 +12,10 @@ import attrs
 
 from yukta import Invalid
 from yukta_http.envelope import Refusal
-from yukta_http.settings import HttpSettings, digest_of
+from yukta_http.settings import ApiKey, HttpSettings, digest_of
 
-KEY_PROTOCOL = "yukta.key."
-_GUARDED = re.compile(r"/(api|mcp|engine|actuator(?!/health$))(/|$)")
+KEY_PROTOCOL, MCP_PATH = "yukta.key.", "/mcp"
+_GUARDED = re.compile(r"/(api|engine|actuator(?!/health$))(/|$)")
 _AMBIGUOUS_PATH = re.compile(r"[;\\]|//|(^|/)\.\.?(/|$)|%(2[ef5]|5c|3b)", re.IGNORECASE)
 _SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
 
@@ -68,31 +68,29 @@ def check_exposure(settings: HttpSettings) -> None:
         )
 
 
+def _callers_by_digest(keys: Sequence[ApiKey], are_named: bool) -> list[tuple[bytes, Caller]]:
+    def caller(key: ApiKey) -> Caller:
+        sessions = None if key.sessions is None else frozenset(key.sessions)
+        return Caller(Role[key.role], key.name, sessions, f"key:{key.name}" if are_named else None)
+
+    return [(digest_of(each.key), caller(each)) for each in keys]
+
+
 class Doorkeeper:
     def __init__(self, settings: HttpSettings, behind_own_auth: bool) -> None:
         self._behind_own_auth = behind_own_auth
-        self._callers = [
-            (
-                digest_of(each.key),
-                Caller(
-                    Role[each.role],
-                    each.name,
-                    None if each.sessions is None else frozenset(each.sessions),
-                    f"key:{each.name}" if settings.api_keys else None,
-                ),
-            )
-            for each in settings.keys
-        ]
+        self._callers = _callers_by_digest(settings.keys, bool(settings.api_keys))
+        self._mcp_callers = _callers_by_digest(settings.mcp_keys, bool(settings.api_keys))
         own = [settings.address] if is_loopback(settings.address) else []
         hosts = ("localhost", "127.0.0.1", "[::1]", *own, *settings.allowed_hosts)
         self._hosts = {host.lower() for host in hosts}
         self._origins = {origin.lower().rstrip("/") for origin in settings.allowed_origins}
 
-    def identify(self, headers: Mapping[str, str], protocols: Sequence[str]) -> Caller:
-        if not self._callers:
+    def identify(self, path: str, headers: Mapping[str, str], protocols: Sequence[str]) -> Caller:
+        if not (callers := self._mcp_callers if path == MCP_PATH else self._callers):
             return _OWNER
         digest, found = hashlib.sha256(_presented_key(headers, protocols)).digest(), STRANGER
-        for known, caller in self._callers:  # all of them, so that the time tells nothing
+        for known, caller in callers:  # all of them, so that the time tells nothing
             if hmac.compare_digest(known, digest):
                 found = caller
         return found
@@ -101,6 +99,8 @@ class Doorkeeper:
         self, caller: Caller, method: str, path: str, headers: Mapping[str, str], local: str | None
     ) -> None:
         """The checks that need no route. *local* is the IP address that the request came to."""
+        if path == MCP_PATH:
+            caller.require(Role.VIEWER)
         if self._callers:
             if _AMBIGUOUS_PATH.search(path):
                 raise Refusal(400, "The path has ';', '//', a dot segment or an encoded separator")

@@ -1,6 +1,6 @@
 """Putting the routes on a Quart app, and turning what their handlers return into responses."""
 
-import contextvars
+import functools
 import re
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, cast
@@ -8,7 +8,6 @@ from urllib.parse import unquote
 
 import msgspec
 import quart
-import trio
 from quart_trio import QuartTrio
 from quart_trio.wrappers import TrioResponse
 
@@ -17,17 +16,16 @@ from yukta_http import sse
 from yukta_http.access import Doorkeeper
 from yukta_http.binding import Binding
 from yukta_http.call import SCOPE_KEY, Call, Service
+from yukta_http.changing import make_change
 from yukta_http.envelope import Refusal, refusal_for, wrapped
 from yukta_http.gate import Gate
+from yukta_http.mcp import with_mcp
 from yukta_http.metrics import Metrics
 from yukta_http.routes import ROUTES
 from yukta_http.routing import Bare, Document, Events, Finished, Page, Route
 from yukta_http.settings import HttpSettings
-from yukta_http.tracing import current_ids
 from yukta_http.websocket.connection import serve_socket
 from yukta_http.websocket.hub import Hub
-
-_CHANGE_SECONDS = 60  # longer than a forced deletion waits
 
 
 def build_app(engine: yukta.Engine, prefix: str, behind_own_auth: bool) -> Gate:
@@ -37,14 +35,12 @@ def build_app(engine: yukta.Engine, prefix: str, behind_own_auth: bool) -> Gate:
     app = QuartTrio(__name__, static_folder=None)
     app.config["RESPONSE_TIMEOUT"] = app.config["MAX_CONTENT_LENGTH"] = None  # the gate's business
     app.url_map.merge_slashes = False
-    context = contextvars.copy_context()
     for route in routes:
         rule = re.sub(r"\{(\w+)\}", r"<\1>", route.path).replace("<path>", "<path:path>")
-        view = _view(route, context)
-        app.add_url_rule(rule, f"{route.method} {route.path}", view, methods=[route.method])
+        app.add_url_rule(rule, f"{route.method} {route.path}", _view(route), methods=[route.method])
     app.add_websocket("/engine/ws", "websocket", _websocket)
     app.register_error_handler(Exception, _on_error)
-    return Gate(app, service, Doorkeeper(settings, behind_own_auth), prefix)
+    return Gate(with_mcp(app), service, Doorkeeper(settings, behind_own_auth), prefix)
 
 
 def _current_call() -> Call:
@@ -68,7 +64,7 @@ def _json(body: bytes, status: int, headers: Mapping[str, str] | None = None) ->
     return TrioResponse(body, status, dict(headers or {}), content_type="application/json")
 
 
-def _view(route: Route, context: contextvars.Context) -> Callable[..., Awaitable[TrioResponse]]:
+def _view(route: Route) -> Callable[..., Awaitable[TrioResponse]]:
     binding = Binding(route)
 
     async def view(**raw: str) -> TrioResponse:
@@ -79,36 +75,14 @@ def _view(route: Route, context: contextvars.Context) -> Callable[..., Awaitable
             if route.method == "GET":
                 outcome = await route.handler(**arguments)
             else:
-                outcome = await _change(route, call, arguments, context)
+                change = functools.partial(route.handler, **arguments)
+                stored = route.path.startswith("/api")
+                outcome = await make_change(call, change, stored=stored, waits=route.waits)
             return _response(route, call, outcome, arguments)
         except Exception as error:
             return _refused(refusal_for(error, route.starts), call)
 
     return view
-
-
-async def _change(
-    route: Route, call: Call, arguments: dict[str, Any], context: contextvars.Context
-) -> Any:
-    if route.path.startswith("/api") and (outage := call.engine.outage) is not None:
-        raise yukta.Unavailable(str(outage))
-    # A run keeps the context that it was started in, and Quart's holds the whole connection.
-    task, lean = trio.lowlevel.current_task(), context.copy()
-    lean.run(current_ids.set, current_ids.get())
-    quarts, task.context = task.context, lean
-    try:
-        await trio.lowlevel.cancel_shielded_checkpoint()  # a context counts from the next step on
-        if route.waits:
-            return await route.handler(**arguments)
-        # A client that leaves must not cut a change in half, such as a restart after its stop.
-        with trio.move_on_after(_CHANGE_SECONDS, shield=True):
-            return await route.handler(**arguments)
-        raise Refusal(
-            503, f"The change was not confirmed in {_CHANGE_SECONDS} s, and may yet apply"
-        )
-    finally:
-        task.context = quarts
-        await trio.lowlevel.cancel_shielded_checkpoint()
 
 
 def _response(route: Route, call: Call, outcome: Any, arguments: dict[str, Any]) -> TrioResponse:

@@ -160,14 +160,17 @@ class Binding:
         caller.require(route.role)
         if route.role and route.reach is Reach.PATH and (session_id or not execution_id):
             caller.require_session(session_id)
-        if execution_id is None:
-            return None
-        try:
-            run = await call.engine.execution(execution_id)
-        except yukta.NotFound:
-            caller.require_session(session_id)  # so that it looks like a run of another session
-            raise
-        if session_id not in (None, run.session_id):
-            raise yukta.NotFound(f"Execution not found: {execution_id}")
-        caller.require_session(run.session_id)
-        return run
+        return None if execution_id is None else await find_run(call, session_id, execution_id)
+
+
+async def find_run(call: Call, session_id: str | None, execution_id: str) -> yukta.Execution:
+    """A run that the caller may see, and that is of the session if one is named."""
+    try:
+        run = await call.engine.execution(execution_id)
+    except yukta.NotFound:
+        call.caller.require_session(session_id)  # so that it looks like a run of another session
+        raise
+    if session_id not in (None, run.session_id):
+        raise yukta.NotFound(f"Execution not found: {execution_id}")
+    call.caller.require_session(run.session_id)
+    return run

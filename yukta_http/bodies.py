@@ -37,7 +37,10 @@ def read_body(call: Call, annotation: Any) -> Any:
     media_type = call.headers.get("content-type", "").partition(";")[0].strip().lower()
     if media_type != "application/json" and not media_type.endswith("+json"):
         raise Refusal(415, "The body must be sent as Content-Type: application/json")
-    data = parse_json(call.body, "The body is not valid JSON")
+    return checked(parse_json(call.body, "The body is not valid JSON"), annotation)
+
+
+def checked(data: Json, annotation: Any) -> Any:
     if not is_json(data):
         raise Refusal(
             400,

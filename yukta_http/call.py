@@ -1,5 +1,6 @@
 """One request, and what all the requests to one app share."""
 
+import contextvars
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
@@ -26,6 +27,8 @@ class Service:
     metrics: "Metrics"
     hub: "Hub"
     open_streams: int = 0
+    context: contextvars.Context = attrs.Factory(contextvars.copy_context)
+    """As it was before any request."""
 
 
 @attrs.define

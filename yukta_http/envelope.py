@@ -20,7 +20,7 @@ LONGEST_NAME = 256  # one name may recur in every error, which would multiply a 
 
 _log = logging.getLogger("yukta.http")
 _encode = msgspec.json.Encoder().encode
-_LONGEST_MESSAGE = 2000
+_LONGEST_MESSAGE, _SERVER_ERROR = 2000, -32000
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}} | {s: {"Retry-After": "1"} for s in (429, 503)}
 _GENERIC = {404: "No route has this path", 405: "This path does not take this method"}
 _UNAVAILABLE = {
@@ -78,6 +78,11 @@ class Refusal(Exception):
         phrase = HTTPStatus(self.status).phrase
         now = datetime.now(UTC)
         return _encode(ErrorEnvelope(now, self.status, self.message, phrase, path, self.errors))
+
+    def rpc_body(self) -> bytes:
+        """As a JSON-RPC error, since MCP clients show the message of nothing else."""
+        error = {"code": _SERVER_ERROR, "message": self.message, "data": {"status": self.status}}
+        return _encode({"jsonrpc": "2.0", "id": None, "error": error})
 
 
 def wrapped(status: int, message: str, data: Any) -> bytes:

@@ -8,7 +8,7 @@ from urllib.parse import quote, unquote
 
 import trio
 
-from yukta_http.access import Doorkeeper
+from yukta_http.access import MCP_PATH, Doorkeeper
 from yukta_http.call import SCOPE_KEY, Call, Service
 from yukta_http.envelope import Refusal
 from yukta_http.tracing import current_ids, ids_of
@@ -74,17 +74,18 @@ class Gate:
     async def refuse(self, scope: Any, refusal: Refusal, send: Send) -> None:
         """Without the engine's loop, and so on any."""
         kind = "http" if scope["type"] == "http" else "websocket.http"
-        await _send_refusal(kind, refusal, self._call_of(scope), send)
+        await send_refusal(kind, refusal, self._call_of(scope), send)
 
     def _call_of(self, scope: Any) -> Call:
         headers: dict[str, str] = {}
         for raw_name, raw_value in scope["headers"]:
             name, value = raw_name.decode("latin-1").lower(), raw_value.decode("latin-1")
             headers[name] = f"{headers[name]}, {value}" if name in headers else value
-        caller = self._doorkeeper.identify(headers, scope.get("subprotocols", ()))
         # Decoded before routing, `%2F` in an id would lead to another route.
         path = quote(scope.get("raw_path") or quote(scope["path"]), _PATH_CHARACTERS)
         prefix, path = _split(path, scope.get("root_path", "").rstrip("/") + self._prefix)
+        path = MCP_PATH if path == f"{MCP_PATH}/" else path  # as clients are often set up
+        caller = self._doorkeeper.identify(path, headers, scope.get("subprotocols", ()))
         method = scope.get("method", "WEBSOCKET")
         return Call(self._service, caller, method, prefix, path, scope["query_string"], headers)
 
@@ -101,7 +102,7 @@ class Gate:
         except Refusal as refusal:
             if is_http:
                 return await body.refuse(refusal, call, send)
-            return await _send_refusal("websocket.http", refusal, call, send)
+            return await send_refusal("websocket.http", refusal, call, send)
         if not body.vanished:
             await self._router(
                 scope | _ROUTED | {"path": call.path, SCOPE_KEY: call}, receive, send
@@ -155,7 +156,7 @@ class _Body:
             if not self._whole:  # hypercorn cannot end an exchange while its queue of parts is full
                 nursery.start_soon(self._discard_the_rest)
                 refusal.headers["Connection"] = "close"
-            await _send_refusal("http", refusal, call, send)
+            await send_refusal("http", refusal, call, send)
             nursery.cancel_scope.deadline = trio.current_time() + _LINGER_SECONDS
 
     async def _discard_the_rest(self) -> None:
@@ -163,8 +164,8 @@ class _Body:
             await self._next_part()
 
 
-async def _send_refusal(kind: str, refusal: Refusal, call: Call, send: Send) -> None:
-    body = refusal.body(call.prefix + call.path)
+async def send_refusal(kind: str, refusal: Refusal, call: Call, send: Send) -> None:
+    body = refusal.rpc_body() if call.path == MCP_PATH else refusal.body(call.prefix + call.path)
     named = refusal.headers | {"Content-Type": "application/json", "Content-Length": str(len(body))}
     headers = [(name.lower().encode(), value.encode()) for name, value in named.items()]
     await send({"type": f"{kind}.response.start", "status": refusal.status, "headers": headers})

@@ -63,19 +63,21 @@ async def page_of_sessions(
     return Page([show(session) for session in shown], cursor)
 
 
-def page_of_approvals(approvals: list[yukta.Approval], paging: Paging) -> Page[Approval]:
+def page_of_approvals(
+    approvals: list[yukta.Approval], paging: Paging, enough: int = PAGE_BYTES
+) -> Page[Approval]:
     """They carry their payloads, so a page is bounded in bytes too."""
 
     def place(approval: yukta.Approval) -> str:
         return f"{approval.since:%Y%m%d%H%M%S%f}-{approval.id}"
 
     if paging.cursor and not re.match(r"[0-9]{20}-", paging.cursor):
-        raise Refusal(400, "The cursor is not one that X-Next-Cursor gave")
+        raise Refusal(400, "The cursor is not one that an earlier page gave")
     first, size = bisect.bisect_right(approvals, paging.cursor or "", key=place), 0
     shown: list[Approval] = []
     for approval in approvals[first : first + paging.size]:
         shown.append(Approval.of(approval))
-        if (size := size + len(msgspec.json.encode(shown[-1].payload))) > PAGE_BYTES:
+        if (size := size + len(msgspec.json.encode(shown[-1].payload))) > enough:
             break
     end = first + len(shown)
     return Page(shown, place(approvals[end - 1]) if end < len(approvals) else None)

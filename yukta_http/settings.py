@@ -98,6 +98,12 @@ class HttpSettings:
             "yukta.api-keys[*]", "Named keys, each with `.name`, `.key`, `.role` and `.sessions`"
         ),
     )
+    mcp_key: str = attrs.field(
+        default="",
+        repr=False,
+        validator=_well_formed,
+        metadata=setting("yukta.mcp.api-key", "One more `ADMIN` key, which works only on `/mcp`"),
+    )
     allowed_hosts: tuple[str, ...] = attrs.field(
         default=(),
         metadata=setting("yukta.allowed-hosts", "More `Host` values to take while no key is set"),
@@ -121,7 +127,7 @@ class HttpSettings:
     )
 
     def __attrs_post_init__(self) -> None:
-        digests = [digest_of(each.key) for each in self.keys]
+        digests = [digest_of(each.key) for each in self.mcp_keys]
         if len(set(digests)) < len(digests):
             raise ValueError("two API keys are the same, so its role would be a matter of luck")
 
@@ -130,6 +136,15 @@ class HttpSettings:
         if not self.api_key.strip():
             return self.api_keys
         return (ApiKey(name="api-key", key=self.api_key, role="ADMIN"), *self.api_keys)
+
+    @property
+    def mcp_keys(self) -> tuple[ApiKey, ...]:
+        """Those that `/mcp` takes."""
+        admins = (each for each in self.keys if each.role == "ADMIN" and each.sessions is None)
+        known = {digest_of(each.key) for each in admins}
+        if not self.mcp_key.strip() or digest_of(self.mcp_key) in known:
+            return self.keys
+        return (*self.keys, ApiKey(name="mcp.api-key", key=self.mcp_key, role="ADMIN"))
 
     def exposes(self, endpoint: str) -> bool:
         if self.exposed is not None:

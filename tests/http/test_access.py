@@ -99,7 +99,7 @@ async def test_every_route_lets_in_just_whom_it_should(api, caller):
 
 
 async def test_an_unknown_path_or_method_tells_a_stranger_nothing(api):
-    for request_line in ("GET /api/nope", "PATCH /api/sessions", "GET /actuator", "POST /mcp"):
+    for request_line in ("GET /api/nope", "PATCH /api/sessions", "GET /actuator"):
         refused(await send_raw(api, head(request_line)), 401)
     for method in ("HEAD", "OPTIONS"):
         for caller, status in (("", 401), ("VIEWER", 200)):

@@ -38,11 +38,15 @@ async def start_run(
     session = await call.engine.session(body.session_id)
     if wait := _WAIT.search(prefer):
         call.hold_stream()
-    payload = {} if body.payload is None else body.payload
-    run = await session.start(body.workflow_id, payload, key=key, key_expires=True)
+    run = await start(session, body, key)
     if wait and (outcome := await _outcome_within(run, min(int(wait[1]), _LONGEST_WAIT))):
         return Finished(outcome, "Workflow finished", {"Preference-Applied": f"wait={wait[1]}"})
     return ExecutionId(run.id)
+
+
+async def start(session: Session, body: StartRequest, key: str | None) -> Execution:
+    payload = {} if body.payload is None else body.payload
+    return await session.start(body.workflow_id, payload, key=key, key_expires=True)
 
 
 async def _outcome_within(run: Execution, seconds: int) -> Outcome | None:

@@ -76,9 +76,11 @@ async def get_results(
     return Bare(await page_of_results(run, node_id, start))
 
 
-async def page_of_results(run: Execution, node_id: str | None, start: int) -> Results:
+async def page_of_results(
+    run: Execution, node_id: str | None, start: int, enough: int = PAGE_BYTES
+) -> Results:
     reader, shown, size = run.result_events(node_id, start=start), list[ResultEvent](), 0
-    while size < PAGE_BYTES and (batch := await reader.next_batch(wait=False)):
+    while size < enough and (batch := await reader.next_batch(wait=False)):
         shown += (part := [ResultEvent.of(event) for event in batch])
         size += len(msgspec.json.encode(part))
     truncated = any(event.truncated for event in shown)
