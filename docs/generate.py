@@ -117,7 +117,7 @@ def nodes_page() -> list[str]:
 
 def settings_page() -> list[str]:
     rows, idle = [], dict[str, list[str]]()
-    for group in Registry().setting_groups:
+    for group in Registry().setting_groups():
         for key, field in fields_by_key(group).items():
             meaning, variable = field.metadata.get("doc", ""), field.metadata.get("variable")
             name = f"`{key}`" + (f", or `{variable}`" if variable else "")
@@ -144,7 +144,9 @@ def routes_page() -> list[str]:
 
 
 def main(folder: Path) -> None:
-    if failures := Registry().failures:
+    registry = Registry()
+    registry.node_types(), registry.setting_groups()
+    if failures := registry.failures:
         sys.exit(f"the pages would be incomplete: {'; '.join(failures)}")
     pages = {"nodes.md": nodes_page(), "settings.md": settings_page(), "routes.md": routes_page()}
     for name, parts in pages.items():

@@ -105,7 +105,7 @@ SOURCES = ["argument", "property", "environment", "file"]
 
 @functools.cache
 def groups():
-    return list(Registry([]).setting_groups)
+    return Registry([]).setting_groups()
 
 
 def meanings(settings):

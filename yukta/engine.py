@@ -87,8 +87,7 @@ async def open_engine(
     require_loop("trio", "yukta.open_engine")
     registry = Registry(plugins)
     raw = settings if isinstance(settings, Settings) else Settings(settings or {})
-    # The keys of a plugin that failed to load are unknown, which must not stop the others.
-    groups = raw.read(registry.setting_groups, strict=not registry.failures)
+    groups = registry.read_settings(raw)
     name_idle_keys(raw, raw.found(StoreSettings))
     supervisors = [
         each for some in registry.hook.yukta_supervisors(settings=groups) for each in some
@@ -430,7 +429,7 @@ class Engine:
 
     def register(self, node_type: type[Node] | Callable[..., Any]) -> None:
         """Add or replace a node type. New runs get it; live ones keep what they began with."""
-        known = set(self._registry.node_types)
+        known = set(self._registry.type_names)
         name = self._registry.register(node_type).type_name
         self._node_type_changed(name, "updated" if name in known else "registered")
 
@@ -449,7 +448,7 @@ class Engine:
             self._runtime.cluster.handover.ask_for_runs()
 
     def catalogue(self) -> list[NodeType]:
-        return [describe_type(cls) for _, cls in sorted(self._registry.node_types.items())]
+        return [describe_type(cls) for _, cls in sorted(self._registry.node_types().items())]
 
 
 def _id_of(execution: Execution | str | None) -> str | None:

@@ -1,6 +1,7 @@
 """Every hook that a plugin can implement. Mark an implementation with `yukta.hookimpl`.
 
-Hooks are synchronous, and are called when an engine opens unless they say otherwise.
+Hooks are synchronous, and are called when an engine opens unless they say otherwise. A node
+type, a settings class or a command may be given as a `yukta.Lazy`, which is imported when needed.
 """
 
 from collections.abc import Callable, Iterable
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
     import click
 
     from yukta.journal import Store
+    from yukta.lazy import Lazy
     from yukta.nodes import Node
     from yukta.observers import Observer
     from yukta.placement.base import Placement
@@ -24,12 +26,12 @@ hookimpl = pluggy.HookimplMarker("yukta")
 
 
 @hookspec
-def yukta_node_types() -> "Iterable[type[Node] | Callable[..., Any]] | None":
+def yukta_node_types() -> "Iterable[type[Node] | Callable[..., Any] | Lazy] | None":
     """Return node classes, or functions decorated with `@yukta.node(type=...)`."""
 
 
 @hookspec
-def yukta_settings() -> "type | Iterable[type] | None":
+def yukta_settings() -> "type | Lazy | Iterable[type | Lazy] | None":
     """Return the attrs class, or classes, whose fields are this plugin's settings."""
 
 
@@ -67,5 +69,5 @@ def yukta_secret(name: str, session_id: str) -> str | None:
 
 
 @hookspec
-def yukta_commands() -> "Iterable[click.Command] | None":
+def yukta_commands() -> "Iterable[click.Command | Lazy] | None":
     """Return commands to add to the `yukta` command line."""

@@ -71,7 +71,13 @@ class Settings:
                     logging.getLogger("yukta").warning("%s", problem)
         if problems:
             raise Invalid(problems)
-        return SettingGroups(read, given)
+        return SettingGroups(read, self, given)
+
+    def any_under(self, *prefixes: str) -> bool:
+        """Whether a key or variable that begins with one of these is set, in any spelling."""
+        names = (*self.values, *self.environment, *self.file_values)
+        starts = tuple(map(_bare, prefixes))
+        return any(_bare(name).startswith(starts) for name in names)
 
     def group(self, group: type[Group]) -> Group:
         """One class's settings, for whoever needs them before an engine opens."""
@@ -116,6 +122,10 @@ class Settings:
         return found
 
 
+def _bare(name: str) -> str:
+    return name.replace(".", "").replace("-", "").replace("_", "").lower()
+
+
 def _is_part(name: str, key: str) -> bool:
     if key.endswith(".*"):
         return name.startswith(key[:-1])
@@ -147,13 +157,20 @@ def _value_in(source: Mapping[str, Any], key: str) -> Any:
 class SettingGroups:
     """Checked settings: one instance of each declared class."""
 
-    _groups: Mapping[type, Any] = attrs.field(repr=False)
+    _groups: dict[type, Any] = attrs.field(repr=False)
+    _raw: Settings = attrs.field(repr=False)
     given: Mapping[str, Any] = attrs.field(factory=dict, repr=False)
     """Every key of the arguments and the file, whether or not a class declares it."""
 
     def of(self, group: type[Group]) -> Group:
+        if group not in self._groups:  # a lazy one, which nothing has needed so far
+            self._groups[group] = self._raw.group(group)
         instance: Group = self._groups[group]
         return instance
+
+    def any_under(self, *prefixes: str) -> bool:
+        """Whether a key that begins with one of these is set. It imports no settings class."""
+        return self._raw.any_under(*prefixes)
 
 
 def _read_properties(path: Path) -> dict[str, str]:

@@ -3,12 +3,14 @@
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
-from yukta import Engine, Unavailable
-from yukta_http.tracing import RequestIds
+import yukta
 
 if TYPE_CHECKING:
-    from yukta import aio
-    from yukta_http.gate import App
+    from yukta import Engine, aio
+    from yukta_http.gate import App, Gate
+    from yukta_http.tracing import RequestIds
+else:
+    __getattr__ = yukta.lazy_exports(__name__, RequestIds="tracing")
 
 __all__ = ["RequestIds", "create_app"]
 
@@ -28,13 +30,17 @@ def create_app(
     from yukta_http.app import build_app
     from yukta_http.asyncio_apps import for_asyncio
 
-    if isinstance(engine, Engine):
-        return build_app(engine, prefix, behind_own_auth)
+    def build(own: "Engine") -> "Gate":
+        own.catalogue()  # imports every node type now, so that no request stalls the others
+        return build_app(own, prefix, behind_own_auth)
+
+    if isinstance(engine, yukta.Engine):
+        return build(engine)
     if not hasattr(engine, "in_trio"):
         raise TypeError("create_app takes an engine of yukta.open_engine or yukta.aio.open_engine")
-    return for_asyncio(engine, engine.on_loop(lambda own: build_app(own, prefix, behind_own_auth)))
+    return for_asyncio(engine, engine.on_loop(build))
 
 
 def require_extra() -> None:
     if not all(map(find_spec, _EXTRA)):
-        raise Unavailable("serving needs an extra: pip install 'yukta[http]'", "code")
+        raise yukta.Unavailable("serving needs an extra: pip install 'yukta[http]'", "code")

@@ -1,21 +1,24 @@
-"""What the adapter adds to every engine: its settings, and the command `yukta serve`."""
+"""What the adapter adds to every engine: its settings, and its commands."""
 
-from typing import TYPE_CHECKING
+from yukta import Lazy, hookimpl
 
-from yukta import hookimpl
-from yukta_http.settings import HttpSettings
-
-if TYPE_CHECKING:
-    import click
+_KEYS = (
+    "server",
+    "spring",
+    "management",
+    "yukta.server",
+    "yukta.limits",
+    "yukta.api-key",
+    "yukta.allowed",
+    "yukta.mcp",
+)
 
 
 @hookimpl
-def yukta_settings() -> type:
-    return HttpSettings
+def yukta_settings() -> Lazy:
+    return Lazy("yukta_http.settings:HttpSettings", *_KEYS)
 
 
 @hookimpl
-def yukta_commands() -> "list[click.Command]":
-    from yukta_http.command import serve
-
-    return [serve]
+def yukta_commands() -> list[Lazy]:
+    return [Lazy("yukta_http.command:serve", "serve", help="Serve the HTTP API.")]

@@ -312,7 +312,7 @@ async def test_a_veto_whose_condition_fails_denies_and_warns_once(ruled, caplog)
 )
 def test_only_the_events_that_rules_need_are_asked_for(file, rule, types):
     file.write_text(json.dumps({"rules": [rule]}))
-    groups = yukta.Settings({SUPERVISOR: file}).read([plugin.yukta_settings()])
+    groups = yukta.Settings({SUPERVISOR: file}).read([plugin.yukta_settings().load()])
     [supervisor] = plugin.yukta_supervisors(groups)
     assert set(supervisor.event_types) == types
 

@@ -1,6 +1,5 @@
 """What goes to which stream, and keeping other people's text from steering the terminal."""
 
-import logging
 import os
 import re
 import sys
@@ -8,8 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from typing import Literal, TextIO
 
-from yukta.errors import ExecutionFailed, Invalid, YuktaError
-from yukta.values import Json, encode
+import yukta
 
 # Controls other than tab and newline, line separators, and marks that reorder text.
 _UNSAFE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -29,50 +27,26 @@ def hanging(text: str) -> str:
     return printable(text).replace("\n", "\n  ")
 
 
-def json_text(value: Json) -> str:
-    return printable(encode(value).decode())
+def json_text(value: object) -> str:
+    import msgspec  # which `yukta --help` can do without
+
+    return printable(msgspec.json.encode(value).decode())
 
 
 def report(kind: Literal["error", "warning"], message: str) -> None:
     print(f"{kind}: {hanging(message.rstrip())}", file=sys.stderr)
 
 
-def report_error(error: YuktaError) -> None:
-    if isinstance(error, Invalid):
+def report_error(error: "yukta.YuktaError") -> None:
+    if isinstance(error, yukta.Invalid):
         for problem in error.problems:
             report("error", str(problem))
-    elif isinstance(error, ExecutionFailed) and (error.traceback or "").startswith("Traceback"):
+    elif isinstance(error, yukta.ExecutionFailed) and (error.traceback or "").startswith(
+        "Traceback"
+    ):
         report("error", f"{error}\n{error.traceback}")
     else:
         report("error", str(error))
-
-
-class _Warnings(logging.Handler):
-    def __init__(self) -> None:
-        super().__init__(logging.WARNING)
-        self.shown: set[str] = set()
-
-    def emit(self, record: logging.LogRecord) -> None:
-        # The nodes' lines are read from the run's own log.
-        if record.name != "yukta.nodes" and (message := record.getMessage()) not in self.shown:
-            self.shown.add(message)
-            report("warning", message)
-
-
-@contextmanager
-def engine_warnings_shown() -> Iterator[set[str]]:
-    """Show each of the engine's warnings once, however a workflow file configures logging.
-
-    Gives the set of those that count as shown.
-    """
-    logger, handler = logging.getLogger("yukta"), _Warnings()
-    propagated, logger.propagate = logger.propagate, False
-    logger.addHandler(handler)
-    try:
-        yield handler.shown
-    finally:
-        logger.removeHandler(handler)
-        logger.propagate = propagated
 
 
 @contextmanager

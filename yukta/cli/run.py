@@ -5,8 +5,9 @@ from pathlib import Path
 import click
 
 from yukta.cli.interrupts import Interrupts
+from yukta.cli.logs import engine_warnings_shown
 from yukta.cli.options import SettingsCommand, as_usage_error, engine_for, run_loop
-from yukta.cli.output import engine_warnings_shown, reserved_stdout
+from yukta.cli.output import reserved_stdout
 from yukta.cli.results import Results
 from yukta.cli.screen import open_screen
 from yukta.cli.sources import open_source

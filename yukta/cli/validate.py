@@ -7,8 +7,9 @@ from typing import TextIO
 import click
 import trio
 
+from yukta.cli.logs import engine_warnings_shown
 from yukta.cli.options import SettingsCommand, engine_for
-from yukta.cli.output import engine_warnings_shown, one_line, report, reserved_stdout
+from yukta.cli.output import one_line, report, reserved_stdout
 from yukta.cli.sources import Source, open_source
 from yukta.errors import Invalid
 from yukta.placement.base import Placement

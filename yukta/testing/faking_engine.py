@@ -55,7 +55,7 @@ class FakingEngine(Engine):
     def _stand_for(self, engine: Engine) -> None:
         vars(self).update(vars(engine))
         self._library.plan_to_start = self._plan_to_start  # type: ignore[method-assign]
-        for name in self._unregistered & self._registry.node_types.keys():
+        for name in self._unregistered & set(self._registry.type_names):
             super().unregister(name)
 
     async def _take_code_of(self, crashed: Runtime) -> None:
@@ -131,7 +131,7 @@ class FakingEngine(Engine):
         if self._fakes.keys().isdisjoint(given.node_ids):
             return given
         workflow, functions = copy_json(given.to_json()), dict(given.functions)
-        types = self._registry.node_types
+        types = self._registry.node_types()
         roles = {name: cls.role for name, cls in types.items()}
         for node in list(workflow["nodes"]):
             if (fake := self._fakes.get(node["nodeId"])) is not None:

@@ -1,16 +1,22 @@
 """The history of conversations with a model."""
 
-from yukta.plugin import Node, hookimpl
-from yukta_plugins.chat_memory._node import ChatMemorySettings, SessionMemory
+from typing import TYPE_CHECKING
+
+from yukta import Lazy, hookimpl, lazy_exports
+
+if TYPE_CHECKING:
+    from yukta_plugins.chat_memory._node import SessionMemory
+else:
+    __getattr__ = lazy_exports(__name__, SessionMemory="_node")
 
 __all__ = ["SessionMemory"]
 
 
 @hookimpl
-def yukta_node_types() -> list[type[Node]]:
-    return [SessionMemory]
+def yukta_node_types() -> list[Lazy]:
+    return [Lazy(f"{__name__}._node:SessionMemory", "SESSION_MEMORY")]
 
 
 @hookimpl
-def yukta_settings() -> type:
-    return ChatMemorySettings
+def yukta_settings() -> Lazy:
+    return Lazy(f"{__name__}._node:ChatMemorySettings", "yukta.session-memory.ttl")

@@ -1,16 +1,27 @@
 """Reading and writing text files inside one folder."""
 
-from yukta.plugin import Node, hookimpl
-from yukta_plugins.files._nodes import FileRead, FileSettings, FileWrite
+from typing import TYPE_CHECKING
+
+from yukta import Lazy, hookimpl, lazy_exports
+
+if TYPE_CHECKING:
+    from yukta_plugins.files._nodes import FileRead, FileSettings, FileWrite
+else:
+    __getattr__ = lazy_exports(
+        __name__, FileRead="_nodes", FileSettings="_nodes", FileWrite="_nodes"
+    )
 
 __all__ = ["FileRead", "FileSettings", "FileWrite"]
 
 
 @hookimpl
-def yukta_node_types() -> list[type[Node]]:
-    return [FileRead, FileWrite]
+def yukta_node_types() -> list[Lazy]:
+    return [
+        Lazy(f"{__name__}._nodes:FileRead", "FILE_READ"),
+        Lazy(f"{__name__}._nodes:FileWrite", "FILE_WRITE"),
+    ]
 
 
 @hookimpl
-def yukta_settings() -> type:
-    return FileSettings
+def yukta_settings() -> Lazy:
+    return Lazy(f"{__name__}._nodes:FileSettings", "yukta.files")

@@ -1,11 +1,20 @@
 """Running one processor again and again on its own output."""
 
-from yukta.plugin import Node, hookimpl
-from yukta_plugins.loops._nodes import LoopPredicate, LoopStream
+from typing import TYPE_CHECKING
+
+from yukta import Lazy, hookimpl, lazy_exports
+
+if TYPE_CHECKING:
+    from yukta_plugins.loops._nodes import LoopPredicate, LoopStream
+else:
+    __getattr__ = lazy_exports(__name__, LoopPredicate="_nodes", LoopStream="_nodes")
 
 __all__ = ["LoopPredicate", "LoopStream"]
 
 
 @hookimpl
-def yukta_node_types() -> list[type[Node]]:
-    return [LoopPredicate, LoopStream]
+def yukta_node_types() -> list[Lazy]:
+    return [
+        Lazy(f"{__name__}._nodes:LoopPredicate", "LOOP_PREDICATE"),
+        Lazy(f"{__name__}._nodes:LoopStream", "LOOP_STREAM"),
+    ]

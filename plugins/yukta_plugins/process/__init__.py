@@ -1,18 +1,26 @@
 """Running a program for each message."""
 
-from yukta.plugin import Node, hookimpl
-from yukta_plugins.process._node import ProcessExecutor
-from yukta_plugins.process._permissions import ProcessSettings
-from yukta_plugins.process._reports import Report
+from typing import TYPE_CHECKING
+
+from yukta import Lazy, hookimpl, lazy_exports
+
+if TYPE_CHECKING:
+    from yukta_plugins.process._node import ProcessExecutor
+    from yukta_plugins.process._permissions import ProcessSettings
+    from yukta_plugins.process._reports import Report
+else:
+    __getattr__ = lazy_exports(
+        __name__, ProcessExecutor="_node", ProcessSettings="_permissions", Report="_reports"
+    )
 
 __all__ = ["ProcessExecutor", "ProcessSettings", "Report"]
 
 
 @hookimpl
-def yukta_node_types() -> list[type[Node]]:
-    return [ProcessExecutor]
+def yukta_node_types() -> list[Lazy]:
+    return [Lazy(f"{__name__}._node:ProcessExecutor", "PROCESS_EXECUTOR")]
 
 
 @hookimpl
-def yukta_settings() -> type:
-    return ProcessSettings
+def yukta_settings() -> Lazy:
+    return Lazy(f"{__name__}._permissions:ProcessSettings", "yukta.process")

@@ -2,20 +2,23 @@
 
 from typing import TYPE_CHECKING
 
-from yukta.plugin import Placement, SettingGroups, hookimpl
-from yukta_plugins.remote_workers.settings import WorkerSettings
+from yukta import Lazy, hookimpl
 
 if TYPE_CHECKING:
-    import click
+    from yukta.plugin import Placement, SettingGroups
 
 
 @hookimpl
-def yukta_settings() -> type:
-    return WorkerSettings
+def yukta_settings() -> Lazy:
+    return Lazy(f"{__name__}.settings:WorkerSettings", "yukta.workers", "spring.ssl")
 
 
 @hookimpl
-def yukta_placement(settings: SettingGroups) -> Placement | None:
+def yukta_placement(settings: "SettingGroups") -> "Placement | None":
+    if not settings.any_under("yukta.workers"):
+        return None
+    from yukta_plugins.remote_workers.settings import WorkerSettings
+
     if not (own := settings.of(WorkerSettings)).addresses:
         return None
     own.require_client()
@@ -25,7 +28,5 @@ def yukta_placement(settings: SettingGroups) -> Placement | None:
 
 
 @hookimpl
-def yukta_commands() -> "list[click.Command]":
-    from yukta_plugins.remote_workers.command import worker
-
-    return [worker]
+def yukta_commands() -> list[Lazy]:
+    return [Lazy(f"{__name__}.command:worker", "worker", help="Run the attempts of placed nodes.")]

@@ -1,47 +1,24 @@
 """The rule supervisor and the rule control plane, which act on JSON files of rules."""
 
-from pathlib import Path
+from typing import TYPE_CHECKING
 
-import attrs
+from yukta import Lazy, hookimpl
 
-from yukta import Invalid, Problem
-from yukta.plugin import SettingGroups, Supervisor, hookimpl, setting
-from yukta_plugins.rules.engine import RuleEngine
-from yukta_plugins.rules.loading import load_rules
-from yukta_plugins.rules.supervisors import RuleControlPlane, RuleSupervisor
+if TYPE_CHECKING:
+    from yukta.plugin import SettingGroups, Supervisor
 
-
-@attrs.frozen(kw_only=True)
-class RuleSettings:
-    supervisor_file: str | None = attrs.field(
-        default=None,
-        metadata=setting("yukta.supervisor.rules.file", "The rule file of the supervisor `rules`"),
-    )
-    control_plane_file: str | None = attrs.field(
-        default=None,
-        metadata=setting("yukta.control-plane.rules.file", "The rule file of `rule-control-plane`"),
-    )
+_KEYS = ("yukta.supervisor.rules", "yukta.control-plane.rules")
 
 
 @hookimpl
-def yukta_settings() -> type:
-    return RuleSettings
+def yukta_settings() -> Lazy:
+    return Lazy(f"{__name__}.settings:RuleSettings", *_KEYS)
 
 
 @hookimpl
-def yukta_supervisors(settings: SettingGroups) -> list[Supervisor]:
-    files = settings.of(RuleSettings)
-    supervisors: list[Supervisor] = []
-    problems: list[Problem] = []
-    for kind, file in (
-        (RuleSupervisor, files.supervisor_file),
-        (RuleControlPlane, files.control_plane_file),
-    ):
-        try:
-            if file:
-                supervisors.append(kind(RuleEngine(load_rules(Path(file).expanduser()))))
-        except Invalid as error:
-            problems += error.problems
-    if problems:
-        raise Invalid(dict.fromkeys(problems))  # both settings may name one file
-    return supervisors
+def yukta_supervisors(settings: "SettingGroups") -> "list[Supervisor]":
+    if not settings.any_under(*_KEYS):
+        return []
+    from yukta_plugins.rules.settings import supervisors_of
+
+    return supervisors_of(settings)

@@ -1,16 +1,22 @@
 """Statements on SQLite and PostgreSQL."""
 
-from yukta.plugin import Node, hookimpl
-from yukta_plugins.sql_query._node import SqlQuery, SqlSettings
+from typing import TYPE_CHECKING
+
+from yukta import Lazy, hookimpl, lazy_exports
+
+if TYPE_CHECKING:
+    from yukta_plugins.sql_query._node import SqlQuery
+else:
+    __getattr__ = lazy_exports(__name__, SqlQuery="_node")
 
 __all__ = ["SqlQuery"]
 
 
 @hookimpl
-def yukta_node_types() -> list[type[Node]]:
-    return [SqlQuery]
+def yukta_node_types() -> list[Lazy]:
+    return [Lazy(f"{__name__}._node:SqlQuery", "SQL_QUERY")]
 
 
 @hookimpl
-def yukta_settings() -> type:
-    return SqlSettings
+def yukta_settings() -> Lazy:
+    return Lazy(f"{__name__}._node:SqlSettings", "yukta.sql")

@@ -11,13 +11,11 @@ from yukta.plugin import (
     Context,
     Json,
     Message,
-    Node,
     NodeError,
     Processor,
     SessionData,
     Site,
     doc,
-    hookimpl,
 )
 
 
@@ -96,8 +94,3 @@ def _as_key(value: Json) -> str:
     if isinstance(value, dict | list):
         raise BadInput("payload.key must be text, a number or a boolean")
     return text_form(value)
-
-
-@hookimpl
-def yukta_node_types() -> list[type[Node]]:
-    return [KvStore]

@@ -5,7 +5,7 @@ from typing import Literal
 import attrs
 
 from yukta.expressions import text_form
-from yukta.plugin import Context, Message, Node, Site, Terminal, Traits, doc, hookimpl
+from yukta.plugin import Context, Message, Site, Terminal, Traits, doc
 
 
 @attrs.frozen
@@ -53,8 +53,3 @@ class OutcomeTerminal(Terminal):
     def traits(self) -> Traits:
         report = {"outcome": self.outcome, "restartFrom": self.restart_from, "reason": self.reason}
         return Traits(pure=True, report={key: value for key, value in report.items() if value})
-
-
-@hookimpl
-def yukta_node_types() -> list[type[Node]]:
-    return [ResultTerminal, ConsoleTerminal, OutcomeTerminal]

@@ -1,4 +1,4 @@
-"""OpenTelemetry tracing. Unless it is wanted, nothing is imported and no event is made."""
+"""Deciding whether an engine is traced, and to which provider."""
 
 import sys
 from typing import TYPE_CHECKING
@@ -34,13 +34,7 @@ class Tracing:
         return [_observer(self.provider)]
 
 
-@hookimpl
-def yukta_settings() -> type:
-    return TracingSettings
-
-
-@hookimpl
-def yukta_observers(settings: SettingGroups) -> list[Observer]:
+def observers_of(settings: SettingGroups) -> list[Observer]:
     enabled = settings.of(TracingSettings).enabled
     return [_observer(None)] if enabled or (enabled is None and _has_provider()) else []
 
@@ -55,7 +49,7 @@ def _has_provider() -> bool:
 
 def _observer(provider: "TracerProvider | None") -> Observer:
     try:
-        from yukta_plugins.tracing_spans import SpanObserver
+        from yukta_plugins.tracing.spans import SpanObserver
     except ModuleNotFoundError as error:
         raise Invalid("tracing needs an extra: pip install 'yukta[otel]'") from error
     return SpanObserver(provider)

@@ -2,7 +2,7 @@
 
 import attrs
 
-from yukta.plugin import Node, Processor, Site, doc, hookimpl
+from yukta.plugin import Node, Processor, Site, doc
 
 
 @attrs.frozen(kw_only=True)
@@ -18,8 +18,3 @@ class Python(Processor):
         if (bound := site.bound_function(self.ports)) is None:
             site.refuse(None, "no Python function is bound here; pass its workflow to define()")
         return bound
-
-
-@hookimpl
-def yukta_node_types() -> list[type[Node]]:
-    return [Python]

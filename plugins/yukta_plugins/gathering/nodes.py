@@ -7,7 +7,7 @@ from typing import Any, Literal
 import attrs
 from attrs.validators import gt, optional
 
-from yukta.plugin import SKIP, Collector, Group, Joiner, Json, Message, Node, Site, doc, hookimpl
+from yukta.plugin import SKIP, Collector, Group, Joiner, Json, Message, Node, Site, doc
 
 _GROUPING_FIELDS = {"sequence": "sequenceId", "correlation": "correlationId"}
 
@@ -110,8 +110,3 @@ class Join(Joiner):
     def combine(self, parts: Sequence[Message | None]) -> Any:
         payloads = super().combine(parts)
         return payloads if self.output == "LIST" else dict(zip(self.names, payloads, strict=True))
-
-
-@hookimpl
-def yukta_node_types() -> list[type[Node]]:
-    return [Aggregate, Join]

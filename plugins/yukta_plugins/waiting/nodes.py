@@ -25,7 +25,6 @@ from yukta.plugin import (
     Sleep,
     Traits,
     doc,
-    hookimpl,
 )
 
 _TIMEOUT: Any = optional(gt(0))
@@ -193,8 +192,3 @@ class SubWorkflow(Processor):
             return message.payload
         values = {key: value.resolve(ctx) for key, value in self.payload.items()}
         return {key: value for key, value in values.items() if value is not None}
-
-
-@hookimpl
-def yukta_node_types() -> list[type[Node]]:
-    return [Delay, WaitForSignal, SubWorkflow]
