@@ -33,6 +33,7 @@ from yukta.values import Json, copy_json
 Typed = TypeVar("Typed")
 
 _OWNER_SECONDS = 1
+_SUCCESS = Status.SUCCESS  # an enum's attributes are slow to read
 
 
 async def _then_cancel(wait: Callable[[], Awaitable[object]], nursery: trio.Nursery) -> None:
@@ -207,11 +208,13 @@ class Execution:
         at once what has arrived.
         """
         terminal = None if node is None else self._terminal(node)
+        runtime, record = self._runtime, self._file.record
         if partial:
             await trio.lowlevel.checkpoint()
-        elif await self.wait() != "SUCCESS":
+        elif record.status is not _SUCCESS or record.id in runtime.live or runtime.committer:
+            await self.wait()
             self._raise_unless_succeeded()
-        return await read_results(self._runtime, self._file, terminal, type, patient=not partial)
+        return await read_results(runtime, self._file, terminal, type, patient=not partial)
 
     @overload
     def stream(self, node: str | None = None, *, type: type[Typed]) -> Reader[Typed]: ...
@@ -324,7 +327,7 @@ class Execution:
 
     def _raise_unless_succeeded(self) -> None:
         record = self._file.record
-        if record.status is Status.SUCCESS:
+        if record.status is _SUCCESS:
             return
         self._check_ended()
         fault = record.fault or Fault(None, "")

@@ -23,6 +23,7 @@ Reader: TypeAlias = Callable[[Sequence[Json]], list[Any]]
 MAX_DEPTH = 200
 MAX_BYTES = 64 * 2**20
 _SHALLOW_BYTES = 2 * MAX_DEPTH  # each level costs two brackets
+_FEW = 8  # values, for which a check of the whole batch is not worth its set-up
 _SCALARS = frozenset({str, int, float, bool, type(None)})
 JSON_TYPES = _SCALARS | {dict, list}
 NOT_JSON = object()
@@ -76,17 +77,24 @@ def is_json(value: Any) -> bool:
     return copy_if_json(value, MAX_DEPTH) is not NOT_JSON
 
 
-def are_flat_json(rows: Sequence[Any]) -> bool:
-    """Whether *rows* are certainly sound JSON objects of scalars. Far cheaper than a copy."""
+def encode_if_json(batch: Sequence[Any]) -> bytes | None:
+    """None unless all of *batch* is plain JSON within the limits."""
+    if len(batch) > _FEW and (data := encode_if_flat(batch)):
+        return data
+    return None if copy_if_json(batch) is NOT_JSON else encode(batch)
+
+
+def encode_if_flat(rows: Sequence[Any]) -> bytes | None:
+    """None unless *rows* are certainly sound JSON objects of scalars. Far cheaper than a copy."""
     if set(map(type, rows)) != {dict} or set(map(type, set().union(*rows))) != {str}:
-        return False
+        return None
     if not (kinds := set(map(type, gc.get_referents(*rows)))) <= _SCALARS:
-        return False
+        return None
     try:
         data = encode(rows)
     except _NOT_ENCODABLE:
-        return False
-    return len(data) <= MAX_BYTES and not (float in kinds and b"null" in data)
+        return None
+    return data if len(data) <= MAX_BYTES and not (float in kinds and b"null" in data) else None
 
 
 class Codec:

@@ -64,7 +64,7 @@ class ModelServer:
         return {"provider": provider, "model": "m", "baseUrl": url} | more
 
     async def _talk(self, stream):
-        with contextlib.suppress(trio.BrokenResourceError):
+        with contextlib.suppress(trio.BrokenResourceError, h11.RemoteProtocolError):
             while request := await _read_request(stream):
                 self.seen.append(request)
                 if callable(reply := self._reply_to(request)):

@@ -85,7 +85,7 @@ def _restart_from(runtime: "Runtime", past: _Past, fresh: set[GraphNode]) -> Run
     for node in {plan.graph.nodes[chunk.node] for chunk in kept_work if old.undoing}:
         if not fresh.isdisjoint(_with_descendants([node])):
             raise Conflict(f"the work of node {node.id!r} was undone; restart from there, or retry")
-    run = runtime.create(plan, old.payload, **_inherited(old))
+    run = runtime.create(plan, old.payload, None, _inherited(old))
     # The work that it builds on is now its own to undo, unless that was part of a success.
     if kept_work and not (old.undoing or old.continued_as or old.status is Status.SUCCESS):
         _carry_undo(run, kept_work)
@@ -271,9 +271,8 @@ def _continue(
         fresh |= _with_descendants(late)
     epochs = dict(old.epochs or {})
     epochs |= {node.index: epochs.get(node.index, 0) + 1 for node in undone}
-    run = runtime.create(
-        plan, old.payload, parent, epochs=epochs, parent_node=old.parent_node, **_inherited(old)
-    )
+    facts = {"epochs": epochs, "parent_node": old.parent_node, **_inherited(old)}
+    run = runtime.create(plan, old.payload, parent, facts)
     record = run.record
     record.seed, record.last_delivery, record.replayed = old.seed, old.last_delivery, old.replayed
     record.totals = old.totals

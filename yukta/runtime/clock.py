@@ -21,9 +21,10 @@ class Clock:
         if (millisecond := int(now * 1000)) > self._millisecond:
             stamp, noise = f"{millisecond:012x}", secrets.token_hex(9)
             self._prefix = f"{stamp[:8]}-{stamp[8:]}-7{noise[:3]}-8{noise[3:6]}-{noise[6:10]}"
-            self._millisecond, self._serial = millisecond, int(noise[10:17], 16)
+            # Always eight digits long, so that it needs no padding, which is slow.
+            self._millisecond, self._serial = millisecond, int(f"1{noise[10:17]}", 16)
         self._serial += 1
-        return f"{self._prefix}{self._serial:08x}"
+        return self._prefix + hex(self._serial)[2:]
 
 
 def _default_now() -> Callable[[], float]:

@@ -174,11 +174,17 @@ async def read_results(
     runtime: "Runtime", file: RunFile, node: int | None, annotation: Any, *, patient: bool
 ) -> list[Any]:
     """The results so far. Raises `Conflict` if a cap has cut some."""
+    end = file.record.result_count
+    is_at_hand = not (runtime.committer or file.record.elsewhere)
+    # The usual lone result, which in memory needs none of a cursor's care.
+    is_lone = end == 1 and is_at_hand and perf_counter() < runtime.scheduler.slice_end
+    if is_lone and (chunks := await file.read(_RESULTS, 0, 1)):
+        return payloads_in(runtime, chunks, node, annotation)
     cursor = Cursor(runtime, file, _RESULTS)
     cursor.patient = patient
     if file.record.elsewhere:
         await cursor.catch_up()
-    end = file.record.result_count
+        end = file.record.result_count
     if end > (runtime.settings.retained_results or end):
         raise _cut_results(runtime)
     payloads: list[Any] = []

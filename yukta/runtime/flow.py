@@ -23,7 +23,7 @@ from yukta.runtime.deliveries import NOT_BEGUN, Delivery, Output
 from yukta.runtime.gates import has_gate
 from yukta.runtime.outputs import pick
 from yukta.runtime.watched import report, run_frame_watched, shown
-from yukta.values import NOT_JSON, Json, copy_if_json
+from yukta.values import NOT_JSON, Json, copy_if_json, encode
 
 if TYPE_CHECKING:
     from yukta.runtime.lane import Lane
@@ -48,7 +48,7 @@ def is_node_error(error: BaseException) -> bool:
 
 def deliver(run: "Run", feeder: "Lane | None") -> None:
     """Move every pending batch on. Inboxes that this fills hold back *feeder*."""
-    frames, stations, record, feed = run.plan.frames, run.stations, run.record, run.runtime.events
+    plan, stations, record, feed = run.plan, run.stations, run.record, run.runtime.events
     received, journal, now = record.received, run.journal, run.runtime.clock.now()
     gated, telling = run.gated, bool(feed.wanted) or run.news is not None
     watched = feed.per_message and feed.watches(run)
@@ -58,6 +58,8 @@ def deliver(run: "Run", feeder: "Lane | None") -> None:
             station.emit_ready()
             continue
         run.pending = []
+        # Beside another batch, running ahead would change the order in which they meet.
+        may_run_ahead = len(batches) == 1 and not (gated or telling)
         for edge, payloads, envelopes, turns, loose in batches:
             node = edge.target
             index = node.index
@@ -74,12 +76,16 @@ def deliver(run: "Run", feeder: "Lane | None") -> None:
                     run.node_changed(index)
             if journal is not None:
                 journal.nodes.append(index)
-            frame = frames[index]
+            frame = plan.frames[index]
             if frame is not None and index not in stations and not (gated and has_gate(run, node)):
                 if watched:
                     run_frame_watched(run, node, frame, payloads, envelopes, turns, loose)
-                else:
-                    frame(run, payloads, envelopes, turns, loose)
+                    continue
+                if may_run_ahead and (long := plan.long_frames[index]) is not None:
+                    frame = (
+                        frame if stations and not stations.keys().isdisjoint(long[0]) else long[1]
+                    )
+                frame(run, payloads, envelopes, turns, loose)
                 continue
             station = stations.get(index) or run.open_station(node)
             if node.gathers:
@@ -90,6 +96,19 @@ def deliver(run: "Run", feeder: "Lane | None") -> None:
                 full = station.receive_loose(edge, payloads, envelopes, turns, loose)
             if full and feeder is not None:
                 feeder.hold_back(station)
+
+
+def count_arrivals(run: "Run", indexes: Sequence[int], size: int) -> None:
+    """For the nodes that a frame has taken a batch to, while nobody listens."""
+    received, began, now = run.record.received, run.record.began, run.runtime.clock.now()
+    for index in indexes:
+        if index in received:
+            received[index] += size
+        else:
+            received[index] = size
+            began[index] = now
+    if run.journal is not None:
+        run.journal.nodes += indexes
 
 
 def strand(
@@ -190,7 +209,7 @@ def send(
             run.pending.append((edge, payloads, envelopes, turns, loose))
         return None
     if node.is_terminal:
-        return run.record_results(node, payloads)
+        return run.record_results(node, len(payloads), encode(payloads))
     if loose is not None and (sealed := copy_if_json(payloads)) is not NOT_JSON:
         return send(run, node, sealed, envelopes, turns, ports)
     envelopes = envelopes[: len(payloads)]

@@ -345,7 +345,8 @@ class Run:
                 if index not in told:
                     self.runtime.events.node_status(self, index)
             self.runtime.events.run_status(self)
-        self._stop_clocks()
+        if self._clock or self._drain_timer:
+            self._stop_clocks()
         if self.news is not None:
             self.announce()
         self.unwound()
@@ -378,7 +379,8 @@ class Run:
             return
         self.over, self.journal = True, None
         self.runtime.forget(self)
-        self.announce()
+        if self.news is not None:
+            self.announce()
         if self._over_event is not None:
             self._over_event.set()
         for callback in self._when_over if self.record.ended is not None else ():
@@ -440,12 +442,13 @@ class Run:
             metric, tag = _MEASURED_TALLIES[name]
             self.runtime.events.measure(metric, count, **{tag: node.type_name})
 
-    def record_results(self, node: GraphNode, payloads: Sequence[Json]) -> None:
-        record, runtime, count = self.record, self.runtime, len(payloads)
-        chunk = Chunk(record.result_count, count, node.index, runtime.clock.now(), encode(payloads))
+    def record_results(self, node: GraphNode, count: int, data: bytes) -> None:
+        record, runtime = self.record, self.runtime
+        chunk = Chunk(record.result_count, count, node.index, runtime.clock.now(), data)
         record.result_count += count
         self.file.append(_RESULTS, chunk, runtime.settings.retained_results)
-        self.announce()
+        if self.news is not None:
+            self.announce()
 
     def log(self, node: GraphNode, text: str, level: str = "INFO", stream: str = "STDOUT") -> None:
         if self.sealed or self.over:

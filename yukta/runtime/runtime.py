@@ -162,7 +162,7 @@ class Runtime:
         if self.committer is not None:
             await self.committer.wait(patient=patient)
 
-    def create(self, plan: Plan, payload: Json, parent: Run | None = None, **facts: Any) -> Run:
+    def create(self, plan: Plan, payload: Json, parent: Run | None, facts: dict[str, Any]) -> Run:
         """A run on a sealed *payload*, with nothing in it yet. Raises `OverLimit`."""
         if limited := self.admission.limited and parent is None:
             # A rerun has asked for room already, before it ended the old run.
@@ -183,7 +183,7 @@ class Runtime:
 
     def start(self, plan: Plan, payload: Json, parent: Run | None = None, **facts: Any) -> Run:
         """Start a run. Its pure beginning is done before this returns."""
-        run = self.create(plan, payload, parent, **facts)
+        run = self.create(plan, payload, parent, facts)
         run.feed_triggers(plan.graph.entries)
         try:
             run.advance()

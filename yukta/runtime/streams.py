@@ -23,7 +23,7 @@ from yukta.runtime.flow import convert_prefix, send
 from yukta.runtime.outputs import Minted, shape
 from yukta.runtime.outputs_kept import Sent
 from yukta.runtime.watched import report
-from yukta.values import Json, are_flat_json
+from yukta.values import Json, encode_if_flat
 
 if TYPE_CHECKING:
     from yukta.runtime.attempt import Attempt
@@ -119,7 +119,7 @@ class Stream:
         del self._plain[: len(payloads)]  # not all of it: a thread may be adding more
         if self._unfit is not None:
             payloads = []
-        elif not are_flat_json(payloads):
+        elif not encode_if_flat(payloads):
             payloads, self._unfit = convert_prefix(self._seal_flat, payloads)
         self._position += len(payloads)
         lineage, now = (*self._envelope.lineage, self._salt), self._ctx.now()

@@ -76,7 +76,6 @@ audit = sa.Table(
     sa.Index("audit_by_run", "run_id", "number"),
 )
 
-# All feeds share one table, so that a step's commit touches a single page.
 chunks = sa.Table(
     "chunks",
     metadata,
@@ -86,6 +85,14 @@ chunks = sa.Table(
     sa.Column("count", sa.Integer, nullable=False),
     sa.Column("node", sa.Integer, nullable=False),
     sa.Column("time", sa.Double, nullable=False),
+    sa.Column("data", sa.LargeBinary, nullable=False),
+)
+
+spool = sa.Table(
+    "spool",
+    metadata,
+    sa.Column("engine_id", Name, primary_key=True),
+    sa.Column("number", sa.BigInteger, primary_key=True),
     sa.Column("data", sa.LargeBinary, nullable=False),
 )
 

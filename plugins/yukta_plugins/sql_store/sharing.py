@@ -9,9 +9,11 @@ import sqlalchemy as sa
 import trio
 
 from yukta.journal import Letter, Member, SharingSettings
-from yukta_plugins.sql_store.checksums import stamped
+from yukta_plugins.sql_store.checksums import stamped, verified
 from yukta_plugins.sql_store.link import Link, ServerLink
-from yukta_plugins.sql_store.schema import State, engines, letters, locks, runs
+from yukta_plugins.sql_store.schema import State, engines, letters, locks, runs, spool
+from yukta_plugins.sql_store.spool import Spool, entries_in
+from yukta_plugins.sql_store.writes import chunk_row
 
 if TYPE_CHECKING:
     from yukta_plugins.sql_store.store import SqlStore
@@ -31,6 +33,7 @@ class SqlSharing:
 
     def start_anew(self) -> None:
         self.engine_id, self.is_enrolled = secrets.token_hex(8), False
+        self.spool = Spool(self.engine_id)
 
     async def enrol(self) -> None:
         id, until = self.engine_id, self._database.now + self._lease
@@ -72,6 +75,8 @@ class SqlSharing:
             staying = [id for id, each in members.items() if not each.is_gone]
             if me not in staying or any(lead and members[id].leads for id in {*staying} - {me}):
                 return None
+            for id in members.keys() - staying:
+                self._file_spool(connection, id)
             orphans = runs.update().where(runs.c.state == State.OPEN, runs.c.owner.not_in(staying))
             connection.execute(orphans.values(owner=me, offered=True))
             for columns in ([engines.c.id], [locks.c.holder], letters.c["asker", "recipient"]):
@@ -84,7 +89,16 @@ class SqlSharing:
             await self._link.call(self._database.cut_off, gone)
         return await self._link.exclusively(strike_off)
 
+    def _file_spool(self, connection: sa.Connection, engine_id: str) -> None:
+        its_own = spool.c.engine_id == engine_id
+        stored = connection.scalars(sa.select(spool.c.data).where(its_own).order_by(spool.c.number))
+        waiting = entries_in(verified(data, self._database) for data in stored)
+        if rows := [chunk_row(entry) for entries in waiting.values() for entry in entries]:
+            connection.exec_driver_sql(self._database.statements["put chunk"], rows)
+        connection.execute(spool.delete().where(its_own))
+
     def offer(self, execution_id: str, engine_id: str) -> None:
+        self._store.queue.leaving_spool.add(execution_id)
         self._store.queue.last.append(("set owner", [(engine_id, True, execution_id)]))
 
     def accept(self, execution_ids: Sequence[str]) -> None:

@@ -19,6 +19,7 @@ from yukta_plugins.sql_store.schema import (
     locks,
     outlines,
     runs,
+    spool,
 )
 
 Statements = dict[str, str]
@@ -48,6 +49,7 @@ def _state(state: State) -> sa.ColumnElement[int]:
 def _reads(now: sa.ColumnElement[float]) -> dict[str, sa.ClauseElement]:
     later = chunks.c.end > sa.bindparam("position")
     page = sa.select(*CHUNK_COLUMNS).where(*_at(chunks, "run_id", "feed"), later)
+    owner = sa.select(runs.c.owner).where(*_at(runs, "id"), runs.c.state == _state(State.OPEN))
     member = engines.c.id, engines.c.name, engines.c.leads, engines.c.lease_until < now
     return {
         "chunks": page.order_by(chunks.c.end)
@@ -56,9 +58,10 @@ def _reads(now: sa.ColumnElement[float]) -> dict[str, sa.ClauseElement]:
         "run": sa.select(runs.c.state, *RUN_COLUMNS).where(
             *_at(runs, "id"), runs.c.state != _state(State.PRUNED)
         ),
-        "owner": sa.select(runs.c.owner).where(
-            *_at(runs, "id"), runs.c.state == _state(State.OPEN)
-        ),
+        "owner": owner,
+        "spool": sa.select(spool.c.data)
+        .where(spool.c.engine_id == owner.scalar_subquery())
+        .order_by(spool.c.number),
         "outline": sa.select(outlines.c.data).where(
             *_at(outlines, "session_id", "workflow_id", "hash")
         ),
@@ -103,6 +106,8 @@ def compile_for(
         "put chunk": upsert(chunks),
         "trim": _delete(chunks, "run_id", "feed").where(chunks.c.end <= sa.bindparam("up_to")),
         "delete chunks": _delete(chunks, "run_id"),
+        "put in spool": upsert(spool),
+        "empty spool": _delete(spool, "engine_id"),
         "renew": change(engines, lease_until=now + sa.bindparam("lease")),
         "lock": insert(locks).from_select(list(locks.c), wanted).on_conflict_do_nothing(),
         "unlock": _delete(locks, "name", "token"),

@@ -25,13 +25,15 @@ from yukta_plugins.sql_store.link import Link, ServerLink
 from yukta_plugins.sql_store.pruning import Place, expire_step, prune_step
 from yukta_plugins.sql_store.schema import State, audit, chunks, documents, runs
 from yukta_plugins.sql_store.sharing import SqlSharing
+from yukta_plugins.sql_store.spool import LARGEST_ENTRY, chunks_of
 from yukta_plugins.sql_store.statements import CHUNK_COLUMNS, RUN_COLUMNS
-from yukta_plugins.sql_store.writes import OutlineKey, Writes, indexable
+from yukta_plugins.sql_store.writes import OutlineKey, Writes, chunk_row, indexable
 
 _SMALL_ROWS, _SMALL_BYTES = 200, 65_536
 _KEPT_RESULT_BYTES = 4096
 _KEPT_OUTLINES = 64
 _MOST_ROWS = 2**31 - 1
+_JOURNAL = Feed.JOURNAL  # an enum's attributes are slow to read
 
 
 class SqlRunFile:
@@ -46,12 +48,16 @@ class SqlRunFile:
     def append(self, feed: Feed, chunk: Chunk, keep: int | None = None) -> None:
         queue, id, number = self._store.queue, self.record.id, int(feed)
         end = chunk.position + chunk.count
-        queue.chunks.append(
-            (id, number, end, chunk.count, chunk.node, chunk.time, stamped(chunk.data))
-        )
+        entry = id, number, end, chunk.count, chunk.node, chunk.time, chunk.data
         queue.size += len(chunk.data)
         if keep is not None and end > keep:
             queue.trims[id, number] = end - keep
+        if feed is not _JOURNAL:
+            queue.chunks.append(chunk_row(entry))
+        else:
+            queue.entries.append(entry)
+            if keep is not None or len(chunk.data) > LARGEST_ENTRY:
+                queue.leaving_spool.add(id)
         if not number and self._results is not None:
             small = not self._results and len(chunk.data) <= _KEPT_RESULT_BYTES
             self._results = (chunk,) if small else None
@@ -63,13 +69,19 @@ class SqlRunFile:
     def finish(self) -> None:
         self._over = self._store.sharing.engine_id
         self._store.queue.runs[self.record.id] = self.record, State.OVER
+        self._store.queue.leaving_spool.add(self.record.id)
 
     async def read(self, feed: Feed, position: int, limit: int) -> Sequence[Chunk]:
         is_whole = self._over == self._store.sharing.engine_id and self._results is not None
         if is_whole and feed is Feed.RESULTS:
             return [chunk for chunk in self._results or () if chunk.end > position]
-        where = self.record.id, int(feed), position, min(limit, _MOST_ROWS), 0
-        return [Chunk(*row) for row in await self._store.link.look_up("chunks", *where)]
+        link, id = self._store.link, self.record.id
+        # The spool first, so that what is filed between the two reads is seen twice, and not never.
+        spooled = chunks_of(id, await link.look_up("spool", id)) if feed is _JOURNAL else []
+        where = id, int(feed), position, min(limit, _MOST_ROWS), 0
+        filed = [Chunk(*row) for row in await link.look_up("chunks", *where)]
+        end = filed[-1].end if filed else position
+        return [*filed, *(chunk for chunk in spooled if chunk.end > end)][:limit]
 
 
 class SqlStore:
@@ -97,6 +109,7 @@ class SqlStore:
         taken, self.queue, id = self.queue, Writes(), self.sharing.engine_id
         if self._failed is not None or not self.sharing.is_enrolled:
             return await self._catch_up(taken)
+        self.sharing.spool.take_entries(taken)
         if not (steps := taken.steps(id)):
             return None
         rows = len(taken.chunks) + len(taken.documents) + len(taken.last)

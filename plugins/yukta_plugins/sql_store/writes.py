@@ -8,6 +8,7 @@ from yukta_plugins.sql_store.database import Row, Step
 from yukta_plugins.sql_store.schema import State
 
 OutlineKey = tuple[str, str, str]
+Entry = tuple[str, int, int, int, int, float, bytes]  # a row of `chunks`, without its checksum
 _LONGEST_KEY, _DIGEST = 400, "\x01"
 
 
@@ -22,13 +23,22 @@ def indexable(key: str) -> str:
     return _DIGEST + hashlib.sha256(data).hexdigest()
 
 
+def chunk_row(entry: Entry) -> Row:
+    return *entry[:-1], stamped(entry[-1])
+
+
 class Writes:
-    __slots__ = ("chunks", "deleted", "documents", "last", "runs", "size", "trims")
+    __slots__ = (
+        "chunks", "deleted", "documents", "entries", "last", "leaving_spool", "runs", "size",
+        "trims",
+    )  # fmt: skip
 
     def __init__(self) -> None:
         self.documents: list[Step] = []
         self.runs: dict[str, tuple[RunRecord, State]] = {}
         self.chunks: list[Row] = []
+        self.entries: list[Entry] = []  # of journals; the spool decides where they go
+        self.leaving_spool: set[str] = set()  # the ids of runs
         self.trims: dict[tuple[str, int], int] = {}
         self.deleted: list[Row] = []
         self.last: list[Step] = []
@@ -40,6 +50,8 @@ class Writes:
         self.documents += later.documents
         self.runs |= later.runs
         self.chunks += later.chunks
+        self.entries += later.entries
+        self.leaving_spool |= later.leaving_spool
         self.trims |= later.trims
         self.deleted += later.deleted
         self.last += later.last
@@ -53,11 +65,12 @@ class Writes:
     def delete_run(self, id: str) -> None:
         self._forget(id)
         self.deleted.append((id,))
+        self.leaving_spool.add(id)
 
     def steps(self, owner: str) -> list[Step]:
         """Records are encoded here, at once, because they go on changing."""
-        if not (self.runs or self.documents or self.deleted or self.trims or self.last):
-            return [("put chunk", self.chunks)] if self.chunks else []
+        if not (self.runs or self.documents or self.deleted or self.trims or self.chunks):
+            return self.last
         new_outlines, rows = {}, []
         for record, state in self.runs.values():
             # Written with every run, because pruning may have removed it since the last.

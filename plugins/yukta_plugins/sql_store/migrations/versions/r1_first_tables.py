@@ -76,6 +76,14 @@ def upgrade() -> None:
         sqlite_with_rowid=False,
     )
     op.create_table(
+        "spool",
+        _required("engine_id", _NAME),
+        _required("number", sa.BigInteger),
+        _required("data", sa.LargeBinary),
+        sa.PrimaryKeyConstraint("engine_id", "number"),
+        sqlite_with_rowid=False,
+    )
+    op.create_table(
         "engines",
         *(_required(name, _NAME) for name in ("id", "name")),
         _required("lease_until", sa.Double),
