@@ -6,10 +6,11 @@ what was in flight, and never the length of the run.
 
 from collections.abc import Sequence
 from itertools import compress, repeat
-from operator import attrgetter, is_not
+from operator import is_not
 from typing import TYPE_CHECKING, Any
 
 import msgspec
+from msgspec.structs import astuple
 
 from yukta.journal.records import CHANGING_FACTS, Chunk, Feed, NodeRow, RunFacts, RunRecord
 from yukta.runtime.deliveries import Delivery, Progress
@@ -24,7 +25,9 @@ if TYPE_CHECKING:
 _SMALLEST_WORTH_A_SNAPSHOT = 32_768
 _BACKLOG = 4096  # messages that a run may pass on before it waits for a commit
 
-_facts_of = attrgetter(*CHANGING_FACTS)
+_JOURNAL = Feed.JOURNAL  # an enum's attributes are slow to read
+_FIRST_CHANGING = RunFacts.__struct_fields__.index(CHANGING_FACTS[0])
+_CHANGING = slice(_FIRST_CHANGING, _FIRST_CHANGING + len(CHANGING_FACTS))
 _FIELD_TYPES = {field.name: field.type for field in msgspec.structs.fields(RunFacts)}
 
 
@@ -71,7 +74,8 @@ def write_last_entry(run: "Run") -> None:
         if not run.journal and len(data) > run.runtime.recorded_bytes_cap:
             run.record.lost_work = True  # memory keeps thousands of finished runs
             return
-        run.file.append(Feed.JOURNAL, Chunk(position, 1, 0, run.record.ended or 0, data), keep=1)
+        chunk = Chunk(position, 1, 0, run.record.ended or 0, data)
+        run.file.append(_JOURNAL, chunk, keep=1 if unfinished else 0)
 
 
 class Journal:
@@ -86,7 +90,7 @@ class Journal:
         self._run, self._committer, self._dirty = run, committer, False
         self.position = self.backlog = self._sent = 0
         self._room = _SMALLEST_WORTH_A_SNAPSHOT  # bytes of changes until the next snapshot
-        self._facts = _facts_of(run.record)
+        self._facts = astuple(run.record)[_CHANGING]
         self.nodes: list[int] = []  # those whose rows in the record's tables have changed
         self._opened: dict[int, tuple[int, Delivery]] = {}
         self._progressed: dict[int, Delivery] = {}
@@ -183,10 +187,11 @@ class Journal:
         self._sent = len(run.sent)
         self.nodes, self._opened, self._progressed, self._closed = [], {}, {}, []
         self._room = _SMALLEST_WORTH_A_SNAPSHOT + len(data) if snapshot else self._room - len(data)
-        run.file.append(Feed.JOURNAL, Chunk(self.position, 1, 0, 0, data), 1 if snapshot else None)
+        run.file.append(_JOURNAL, Chunk(self.position, 1, 0, 0, data), 1 if snapshot else None)
         self.position += 1
 
     def _changed_facts(self, everything: bool) -> dict[str, Any]:
-        before, self._facts = self._facts, _facts_of(self._run.record)
+        before, self._facts = self._facts, astuple(self._run.record)[_CHANGING]
         differs = repeat(True) if everything else map(is_not, self._facts, before)
-        return dict(compress(zip(CHANGING_FACTS, self._facts, strict=True), differs))
+        changed = compress(range(len(before)), differs)
+        return {CHANGING_FACTS[place]: self._facts[place] for place in changed}

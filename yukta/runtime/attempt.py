@@ -55,16 +55,16 @@ class Attempt:
         self._timer: Timer | None = None
         self._throttle: Throttle | None = None
         self._returned = self._awaited_by_undo = self._queued = False
-        journal = lane.run.journal
-        if journal is not None and (lane.caller.throttled or lane.run.runtime.closing):
+        run, caller = lane.run, lane.caller
+        if (journal := run.journal) is not None and (caller.throttled or run.runtime.closing):
             journal.progressed(delivery)
-            if lane.run.runtime.closing:
+            if run.runtime.closing:
                 return  # it begins at the next open
         lane.attempts[delivery.id] = self
-        lane.run.work(+1)
+        run.work(+1)
         # Merely passing on the end of a wait is no new call.
-        if lane.caller.throttled and not (lane.caller.at_once and delivery.progress.wake):
-            self._throttle = lane.run.runtime.throttle_for(lane.run.plan, lane.node)
+        if caller.throttled and not (caller.at_once and delivery.progress.wake):
+            self._throttle = run.runtime.throttle_for(run.plan, lane.node)
             self._throttle.enter(self)
         elif journal is None:
             self._submit()
@@ -104,8 +104,9 @@ class Attempt:
         return self.thread_running or (node.style.awaits and node.traits.runtime == "asyncio")
 
     def launch(self) -> None:
-        if (committer := self.lane.run.runtime.committer) is not None:
-            if self.lane.run.runtime.closing:  # it has just come out of a throttle's queue
+        runtime = self.lane.run.runtime
+        if (committer := runtime.committer) is not None:
+            if runtime.closing:  # it has just come out of a throttle's queue
                 return None
             self._launched = True
             self._mark_running(True)
@@ -120,14 +121,15 @@ class Attempt:
             journal.progressed(self.delivery)
 
     def _submit(self) -> None:
-        self._launched, lane, delivery = True, self.lane, self.delivery
-        if lane.run.runtime.events.per_message and not (self._goes_on or self.cancelled):
-            facts = {"attempt": self.number, "payload": delivery.payload}
-            report(events.WorkStarted, lane.run, lane.node, delivery, **facts)
-        if self.lane.caller.at_once:
-            self.lane.run.runtime.scheduler.soon(self._perform_at_once)
+        self._launched, lane = True, self.lane
+        runtime = lane.run.runtime
+        if runtime.events.per_message and not (self._goes_on or self.cancelled):
+            facts = {"attempt": self.number, "payload": self.delivery.payload}
+            report(events.WorkStarted, lane.run, lane.node, self.delivery, **facts)
+        if lane.caller.at_once:
+            runtime.scheduler.soon(self._perform_at_once)
         else:
-            self.lane.run.runtime.workers.submit(self)
+            runtime.workers.submit(self)
 
     def _perform_at_once(self) -> None:
         if not self.cancelled:

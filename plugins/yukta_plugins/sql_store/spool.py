@@ -48,13 +48,15 @@ class Spool:
                 [entry for entry in entries if entry[0] not in leaving] if leaving else entries
             )
             data = stamped(_encode((leaving, staying)))
-            writes.last.append(("put in spool", [(self._engine_id, next(self._numbers), data)]))
+            writes.last.append(("put in spool", [(next(self._numbers), data, self._engine_id)]))
             self._size += len(data)
         deleted = {id for (id,) in writes.deleted}
         for id in leaving:
-            trimmed = writes.trims.get((id, _JOURNAL), 0)
-            kept = [entry for entry in waiting.pop(id, ()) if entry[2] > trimmed]
-            writes.chunks += map(chunk_row, () if id in deleted else kept)
+            if (theirs := waiting.pop(id, None)) and id not in deleted:
+                trimmed = writes.trims.get((id, _JOURNAL), 0)
+                writes.chunks += [chunk_row(entry) for entry in theirs if entry[2] > trimmed]
+                if theirs[0][2] == theirs[0][3]:  # the first of all, so none is there to trim
+                    writes.trims.pop((id, _JOURNAL), None)
 
 
 def entries_in(rows: Iterable[bytes]) -> dict[str, list[Entry]]:

@@ -69,6 +69,7 @@ class SqliteFile:
                 self._reader = stack.enter_context(contextlib.closing(self._connect()))
                 self._writer = stack.enter_context(contextlib.closing(self._connect()))
                 self._writer.execute("PRAGMA busy_timeout=0")
+                self._writer.isolation_level = None  # it begins its own transactions
             except OSError as error:
                 raise Invalid(f"cannot use {self.path} as a store: {error.strerror}") from None
             except self.errors as error:
@@ -95,20 +96,30 @@ class SqliteFile:
     def look_up(self, sql: str, key: Row) -> Sequence[Row]:
         return self._reader.execute(sql, key).fetchall()
 
-    def _begin(self, wait: bool) -> None:
-        if wait:
-            self._writer.execute(f"PRAGMA busy_timeout={_BUSY_SECONDS * 1000}")
+    def _execute_or_yield(self, sql: str, row: Row = ()) -> sqlite3.Cursor:
         try:
-            self._writer.execute("BEGIN IMMEDIATE")
+            return self._writer.execute(sql, row)
         except sqlite3.OperationalError as error:
-            if not wait and error.sqlite_errorname.startswith("SQLITE_BUSY"):
+            if error.sqlite_errorname.startswith("SQLITE_BUSY"):
                 raise Busy from None
             raise
+
+    def _begin(self, wait: bool) -> None:
+        if not wait:
+            self._execute_or_yield("BEGIN IMMEDIATE")
+            return
+        self._writer.execute(f"PRAGMA busy_timeout={_BUSY_SECONDS * 1000}")
+        try:
+            self._writer.execute("BEGIN IMMEDIATE")
         finally:
-            if wait:
-                self._writer.execute("PRAGMA busy_timeout=0")
+            self._writer.execute("PRAGMA busy_timeout=0")
 
     def write(self, steps: Sequence[Step], engine_id: str, *, wait: bool) -> float:
+        if not wait and len(steps) == 1 and steps[0][0] == "put in spool":
+            # The usual commit is a transaction by itself, and checks the roll as it goes.
+            began = perf_counter()
+            if self._execute_or_yield(self.statements["put in spool"], steps[0][1][0]).rowcount:
+                return perf_counter() - began
         self._begin(wait)
         with self._writer as connection:
             if not connection.execute(self.statements["enrolled"], (engine_id,)).fetchall():

@@ -93,6 +93,11 @@ def compile_for(
         *(sa.bindparam(name, type_=sa.Text) for name in ("name", "token")), engines.c.id
     )
     wanted = wanted.where(*_at(engines, "id")).with_for_update(read=True, key_share=True)
+    spooled = sa.select(
+        engines.c.id,
+        sa.bindparam("number", type_=sa.BigInteger),
+        sa.bindparam("data", type_=sa.LargeBinary),
+    ).where(*_at(engines, "id"))
     writes = {
         "put document": upsert(documents, "data"),
         "delete document": _delete(documents, "session_id", "kind", "key"),
@@ -106,7 +111,7 @@ def compile_for(
         "put chunk": upsert(chunks),
         "trim": _delete(chunks, "run_id", "feed").where(chunks.c.end <= sa.bindparam("up_to")),
         "delete chunks": _delete(chunks, "run_id"),
-        "put in spool": upsert(spool),
+        "put in spool": insert(spool).from_select(list(spool.c), spooled).on_conflict_do_nothing(),
         "empty spool": _delete(spool, "engine_id"),
         "renew": change(engines, lease_until=now + sa.bindparam("lease")),
         "lock": insert(locks).from_select(list(locks.c), wanted).on_conflict_do_nothing(),

@@ -42,8 +42,7 @@ def upgrade() -> None:
         _required("owner", _NAME),
         _required("offered", sa.Boolean),
         _required("facts", sa.LargeBinary),
-        sa.PrimaryKeyConstraint("id"),
-        sqlite_with_rowid=False,
+        sa.PrimaryKeyConstraint("id"),  # with a rowid, or a row over 1 KB would take a whole page
     )
     op.create_index("runs_by_session", "runs", ["session_id", "id"])
     op.create_index("runs_by_workflow", "runs", ["session_id", "workflow_id", "id"])
