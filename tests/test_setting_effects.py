@@ -145,9 +145,11 @@ async def test_a_compacted_journal_is_shorter_and_resumes_the_same(database):
             run = await start(engine, flow, {"items": list(range(11))})
             for _ in range(10):
                 await (await open_approvals(engine))[0].answer("approve")
-        with contextlib.closing(sqlite3.connect(database)) as db:
-            [(count,)] = db.execute("SELECT count(*) FROM chunks WHERE feed = ?", [Feed.JOURNAL])
         async with yukta.open_engine(database) as engine:
+            with contextlib.closing(sqlite3.connect(database)) as db:
+                [(count,)] = db.execute(
+                    "SELECT count(*) FROM chunks WHERE feed = ?", [Feed.JOURNAL]
+                )
             await (await open_approvals(engine))[0].answer("approve")
             assert await (await engine.execution(run.id)).results() == list(range(11))
         return count

@@ -1,6 +1,7 @@
 """Engines that share a store behave as one, whichever of them is asked."""
 
 import contextlib
+import functools
 import itertools
 import sqlite3
 from collections import Counter
@@ -258,3 +259,25 @@ async def test_odd_and_long_keys_are_stored(engine):
     assert await shop.history("no\0such") == []
     with pytest.raises(yukta.Invalid, match="NUL"):
         await engine.define("a\0b")
+
+
+async def test_runs_are_seen_and_adopted_whole_while_many_others_come_and_go(opened):
+    """Their journals lie partly in their owner's spool, which fills up and is filed."""
+    flow = yukta.Workflow("flow")
+    flow.input.approval("first").approval("second").output()
+    async with opened() as there:
+        async with opened() as here:
+            shop, parked = await here.define("shop", flow, asking(id="brief")), []
+            for round in range(4):
+                parked.append(await shop.start(flow, round))
+                await at_once(*[functools.partial(shop.start, "brief", "x" * 1500)] * 100)
+                if round % 2:
+                    await (await parked[round // 2].next_approval()).answer("approve")
+            for own in parked:
+                seen = (await there.execution(own.id)).peek()
+                assert [n.received for n in seen.nodes.values()] == [
+                    n.received for n in own.peek().nodes.values()
+                ]
+        await there.define("shop", flow)
+        runs = [await there.execution(own.id) for own in parked]
+        assert [(await run.next_approval()).name for run in runs] == ["second"] * 2 + ["first"] * 2

@@ -283,8 +283,9 @@ async def test_a_finished_run_stays_whole(database):
 
 
 def stored_bytes(database, where="1"):
+    rows = f"SELECT data FROM chunks WHERE {where} UNION ALL SELECT data FROM spool"
     with contextlib.closing(sqlite3.connect(database)) as db:
-        return db.execute(f"SELECT sum(length(data)) FROM chunks WHERE {where}").fetchone()[0]
+        return db.execute(f"SELECT sum(length(data)) FROM ({rows})").fetchone()[0]
 
 
 async def echo(value):
