@@ -238,8 +238,8 @@ class Session:
     @property
     def definition(self) -> SessionDefinition:
         """What is saved now. Its dicts are the engine's own: never change them."""
-    def workflow(self, id: str) -> WorkflowDefinition:
-        """One workflow of `definition`."""
+    def workflow(self, id: str, version: str | None = None) -> WorkflowDefinition:
+        """One workflow of `definition`, or one of its saved versions."""
     def layout(self, workflow: str) -> Layout:
         """Its ports and order, and whatever keeps this engine from running it."""
     async def start(
@@ -362,6 +362,13 @@ class Engine:
         """Add or update just these workflows, and bind their functions. Raises `Invalid`."""
     async def load(self, source: SessionSource) -> Session:
         """Replace a whole session by one in the JSON format, from a path or a dict."""
+    async def save(
+        self, session: str, workflow: Mapping[str, Json], *, replacing: str | None = None
+    ) -> Version:
+        """Add one workflow in JSON, or with *replacing* update it from that version.
+
+        If its newest version is any other, someone else has saved it: that raises `Conflict`.
+        """
     async def validate(self, *sources: SessionSource | Workflow) -> list[Problem]:
         """Every problem and warning that `load` or `define` would find. Nothing is saved."""
     async def session(self, id: str) -> Session: ...

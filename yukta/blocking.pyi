@@ -230,8 +230,8 @@ class Session:
     @property
     def definition(self) -> SessionDefinition:
         """What is saved now. Its dicts are the engine's own: never change them."""
-    def workflow(self, id: str) -> WorkflowDefinition:
-        """One workflow of `definition`."""
+    def workflow(self, id: str, version: str | None = None) -> WorkflowDefinition:
+        """One workflow of `definition`, or one of its saved versions."""
     def layout(self, workflow: str) -> Layout:
         """Its ports and order, and whatever keeps this engine from running it."""
     def start(
@@ -352,6 +352,13 @@ class Engine:
         """Add or update just these workflows, and bind their functions. Raises `Invalid`."""
     def load(self, source: SessionSource) -> Session:
         """Replace a whole session by one in the JSON format, from a path or a dict."""
+    def save(
+        self, session: str, workflow: Mapping[str, Json], *, replacing: str | None = None
+    ) -> Version:
+        """Add one workflow in JSON, or with *replacing* update it from that version.
+
+        If its newest version is any other, someone else has saved it: that raises `Conflict`.
+        """
     def validate(self, *sources: SessionSource | Workflow) -> list[Problem]:
         """Every problem and warning that `load` or `define` would find. Nothing is saved."""
     def session(self, id: str) -> Session: ...

@@ -30,7 +30,8 @@ from yukta.control.supervision import Supervision
 from yukta.definition.builder import Workflow
 from yukta.definition.files import read_json, read_session, read_workflow
 from yukta.definition.layout import Layout
-from yukta.definition.records import SessionDefinition
+from yukta.definition.records import SessionDefinition, WorkflowDefinition
+from yukta.definition.versions import Version
 from yukta.engine_settings import EngineSettings
 from yukta.errors import Conflict, Invalid, Problem, Unavailable, sole_exception
 from yukta.events import ControlOutcome, NodeTypeChanged
@@ -200,6 +201,33 @@ class Engine:
             self._library.save(definition, plans)
             return self._saved(definition.session_id, plans)
 
+    async def save(
+        self, session: str, workflow: Mapping[str, Json], *, replacing: str | None = None
+    ) -> Version:
+        """Add one workflow in JSON, or with *replacing* update it from that version.
+
+        If its newest version is any other, someone else has saved it: that raises `Conflict`.
+        """
+        read_record(SessionDefinition, {"sessionId": session})
+        library, definition = self._library, self._read_draft(workflow)
+        id, (plan, problems) = definition.workflow_id, library.compile(session, definition)
+        _refuse_or_warn(problems)
+        assert plan is not None
+        async with changing_session(self._runtime, session):
+            exists = session in library.sessions and id in library.session(session).workflows
+            if replacing != (library.versions(session, id)[0].id if exists else None):
+                fate = "changed" if exists else "deleted"
+                told = f"was {fate} since version {replacing}" if replacing else "exists already"
+                raise Conflict(f"Workflow {id!r} {told}")
+            library.save_workflows(session, {id: plan})
+            self._saved(session, [id])
+            return library.versions(session, id)[0].shown()
+
+    def _read_draft(self, draft: Mapping[str, Json]) -> WorkflowDefinition:
+        sealed = sealed_argument(self._runtime, draft, "workflow")
+        name = sealed.get("workflowId") if isinstance(sealed, dict) else None
+        return read_workflow(sealed, str(name or ""))
+
     def _saved(self, session_id: str, workflow_ids: Iterable[str]) -> Session:
         self._recovery.resume_ready({(session_id, id) for id in workflow_ids})
         return Session(self._runtime, session_id)
@@ -254,9 +282,7 @@ class Engine:
     def layout(self, draft: Mapping[str, Json], session: str = "") -> Layout:
         """Check one workflow in JSON, as though it were in *session*. Nothing is saved."""
         try:
-            sealed = sealed_argument(self._runtime, draft, "workflow")
-            name = sealed.get("workflowId") if isinstance(sealed, dict) else None
-            return self._library.lay_out(session, read_workflow(sealed, str(name or "")))
+            return self._library.lay_out(session, self._read_draft(draft))
         except Invalid as error:
             return Layout(list(error.problems), {}, {}, [], [])
 

@@ -53,8 +53,10 @@ class Session:
         """What is saved now. Its dicts are the engine's own: never change them."""
         return self._library.session(self.id)
 
-    def workflow(self, id: str) -> WorkflowDefinition:
-        """One workflow of `definition`."""
+    def workflow(self, id: str, version: str | None = None) -> WorkflowDefinition:
+        """One workflow of `definition`, or one of its saved versions."""
+        if version is not None:
+            return self._library.version(self.id, id, version).read()
         return self._library.workflow(self.id, id)
 
     def layout(self, workflow: str) -> Layout:

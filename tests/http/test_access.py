@@ -29,6 +29,7 @@ FILTERED = {
         "sessions/summaries",
         "executions",
         "approvals",
+        "approvals/count",
         "control/audit",
         "events/stream",
     )

@@ -18,7 +18,7 @@ START, FLOW = "/api/workflow/start", {"sessionId": "test", "workflowId": "flow"}
 
 
 async def test_an_unknown_route_or_method_gets_the_envelope(api):
-    for path in ("/", "/api", "/api/nope", "/api/sessions/"):
+    for path in ("/nope", "/api", "/api/nope", "/api/sessions/"):
         assert refused(await api.get(f"{path}?x=1"), 404)["path"] == path
     reply = await api.put("/api/sessions")
     refused(reply, 405)

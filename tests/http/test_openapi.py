@@ -103,11 +103,18 @@ class Scene:
         }
         self.parts |= {"scheduleId": "one", "type": "MAPPER", "name": name, "path": "none"}
         self.query = dict.fromkeys(("version", "from"), version["id"])
-        self.query |= {"name": "go", "decision": "approve", "field": "payload.n"}
+        self.query |= {
+            "name": "go",
+            "decision": "approve",
+            "field": "payload.n",
+            "sessionId": "test",
+        }
         self.query |= {"maxConcurrent": 5, "maxPerWorkflow": 5, "priority": 1, "equals": "1"}
         self.body = {
             "/api/sessions": described(chain(COPY), id="another"),
             "/api/sessions/validate": chain(COPY) | {"description": "A draft"},
+            "/api/drafts/check": chain(COPY),
+            "/api/drafts/save": chain(COPY, id="another"),
             "/api/workflow/start": {"sessionId": "test", "workflowId": "flow"},
             "/api/sessions/{sessionId}/schedules/{scheduleId}": SCHEDULE,
         }.get(path, {"version": version["id"]})

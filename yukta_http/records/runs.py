@@ -56,7 +56,7 @@ class Task(Record, omit_defaults=True):
         return cls(node.node_id, node.type, node.status, *times, node.metadata, node.received, gate)
 
 
-class Progress(RunSummary):
+class Progress(RunSummary, omit_defaults=True):
     tasks: list[Task]
     control_state: str | None
     definition_version: str
@@ -64,6 +64,8 @@ class Progress(RunSummary):
     continued_as: str | None
     error: str | None
     held: str | None
+    paused: bool = False
+    """Like the gates, it shows only in the plain read."""
 
     @classmethod
     def of(cls, run: yukta.Progress) -> Self:

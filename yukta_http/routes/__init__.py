@@ -5,7 +5,9 @@ from yukta_http.routes import (
     catalogue,
     control,
     description,
+    drawings,
     live_nodes,
+    page,
     runs,
     schedules,
     sessions,
@@ -15,4 +17,5 @@ from yukta_http.routes import (
 from yukta_http.routes.aliases import with_aliases
 
 _MODULES = (sessions, versions, schedules, runs, control, streams, catalogue, live_nodes, actuator)
-ROUTES = with_aliases([each for module in (*_MODULES, description) for each in module.route])
+_FOR_PEOPLE = (drawings, page, description)
+ROUTES = with_aliases([each for module in (*_MODULES, *_FOR_PEOPLE) for each in module.route])

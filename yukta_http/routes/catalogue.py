@@ -15,6 +15,12 @@ async def list_plugins(call: Call) -> list[PluginSummary]:
     return [PluginSummary(each.type, each.role) for each in call.engine.catalogue()]
 
 
+@route("GET /catalogue", Role.VIEWER, "Plugins retrieved successfully")
+async def get_catalogue(call: Call) -> list[PluginDetails]:
+    """Every node type, with the keys of its config."""
+    return [PluginDetails.of(each) for each in call.engine.catalogue()]
+
+
 @route("GET /plugins/{type}", Role.VIEWER, "Plugin details retrieved")
 async def get_plugin(call: Call, type: str) -> PluginDetails:
     """A node type, with the keys of its config."""

@@ -8,6 +8,7 @@ import re
 from typing import Annotated, Any
 
 import trio
+from msgspec.structs import replace
 
 from yukta import Execution, Session, Unavailable, Vetoed
 from yukta_http.access import Role
@@ -32,21 +33,24 @@ async def start_run(
     body: StartRequest,
     key: Annotated[str | None, Header("Idempotency-Key")] = None,
     prefer: Annotated[str, Header("Prefer")] = "",
+    paused: bool = False,
 ) -> ExecutionId | Finished[Outcome]:
     """Start a run. With `Prefer: wait=N`, a run that ends within N seconds gives its results."""
     call.caller.require_session(body.session_id)
     session = await call.engine.session(body.session_id)
     if wait := _WAIT.search(prefer):
         call.hold_stream()
-    run = await start(session, body, key)
+    run = await start(session, body, key, paused)
     if wait and (outcome := await _outcome_within(run, min(int(wait[1]), _LONGEST_WAIT))):
         return Finished(outcome, "Workflow finished", {"Preference-Applied": f"wait={wait[1]}"})
     return ExecutionId(run.id)
 
 
-async def start(session: Session, body: StartRequest, key: str | None) -> Execution:
+async def start(
+    session: Session, body: StartRequest, key: str | None, paused: bool = False
+) -> Execution:
     payload = {} if body.payload is None else body.payload
-    return await session.start(body.workflow_id, payload, key=key, key_expires=True)
+    return await session.start(body.workflow_id, payload, key=key, key_expires=True, paused=paused)
 
 
 async def _outcome_within(run: Execution, seconds: int) -> Outcome | None:
@@ -79,7 +83,8 @@ async def call_webhook(call: Call, session_id: str, path: str) -> ExecutionId:
 @route("GET /api/executions/{executionId}", Role.VIEWER, "Workflow status retrieved successfully")
 async def get_run(run: Execution) -> Progress:
     """A run's status, and that of each node."""
-    return Progress.of(await run.progress())
+    progress = await run.progress()
+    return replace(Progress.of(progress), paused=progress.paused)
 
 
 @route("GET /api/executions", Role.VIEWER, "Executions found", reach=Reach.HANDLER)
@@ -122,12 +127,20 @@ async def list_workflow_runs(
 
 
 @route("GET /api/sessions/{sessionId}/approvals", Role.VIEWER, "Pending approvals retrieved")
-async def list_session_approvals(session: Session, paging: Paging) -> Page[Approval]:
-    """A session's open approvals, the oldest first."""
-    return page_of_approvals(await session.approvals(), paging)
+async def list_session_approvals(
+    session: Session, paging: Paging, execution_id: str | None = None
+) -> Page[Approval]:
+    """A session's open approvals, the oldest first: all, or those of a run and its children."""
+    return page_of_approvals(await session.approvals(execution_id), paging)
 
 
 @route("GET /api/approvals", Role.VIEWER, "Pending approvals retrieved", reach=Reach.HANDLER)
 async def list_approvals(call: Call, paging: Paging) -> Page[Approval]:
     """The open approvals of all sessions, the oldest first."""
     return page_of_approvals(await call.engine.approvals(sessions=call.caller.sessions), paging)
+
+
+@route("GET /api/approvals/count", Role.VIEWER, "Pending approvals counted", reach=Reach.HANDLER)
+async def count_approvals(call: Call) -> int:
+    """How many approvals are open."""
+    return len(await call.engine.approvals(sessions=call.caller.sessions))
