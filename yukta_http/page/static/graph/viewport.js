@@ -1,0 +1,107 @@
+// Panning and zooming, by pointer, wheel and pinch.
+
+const MARGIN = 44;
+const SMALLEST = 0.01;
+const LARGEST = 2;
+const SMALLEST_LEGIBLE = 0.6;
+
+export class Viewport {
+  x = 0;
+  y = 0;
+  scale = 1;
+  /** Until then it keeps choosing the view itself, as the graph or the frame changes. */
+  wasMoved = false;
+  #frame;
+  #changed;
+
+  constructor(frame, changed) {
+    this.#frame = frame;
+    this.#changed = changed;
+    frame.addEventListener("wheel", (event) => this.#onWheel(event), { passive: false });
+  }
+
+  get width() {
+    return this.#frame.clientWidth;
+  }
+
+  get height() {
+    return this.#frame.clientHeight;
+  }
+
+  /** The point of the graph under a pointer. */
+  pointOf({ clientX, clientY }) {
+    const { left, top } = this.#frame.getBoundingClientRect();
+    return [(clientX - left - this.x) / this.scale, (clientY - top - this.y) / this.scale];
+  }
+
+  #set(x, y, scale, byUser = true) {
+    Object.assign(this, { x, y, scale, wasMoved: byUser });
+    this.#changed();
+  }
+
+  pan(dx, dy) {
+    this.#set(this.x + dx, this.y + dy, this.scale);
+  }
+
+  centre(x, y, scale = this.scale) {
+    this.#set(this.width / 2 - x * scale, this.height / 2 - y * scale, scale);
+  }
+
+  zoom(factor, [x, y] = [(this.width / 2 - this.x) / this.scale, (this.height / 2 - this.y) / this.scale]) {
+    const scale = Math.min(Math.max(this.scale * factor, SMALLEST), LARGEST);
+    this.#set(this.x + x * (this.scale - scale), this.y + y * (this.scale - scale), scale);
+  }
+
+  #scaleToFit({ width, height }) {
+    return Math.max(Math.min((this.width - MARGIN) / width, (this.height - 2 * MARGIN) / height, 1), SMALLEST);
+  }
+
+  fit(size) {
+    this.centre(size.width / 2, size.height / 2, this.#scaleToFit(size));
+  }
+
+  /** All of the graph if it can then be read, or else its beginning, which is at `firstX`. */
+  open(size, firstX) {
+    const scale = Math.max(this.#scaleToFit(size), SMALLEST_LEGIBLE);
+    const middle = size.width * scale > this.width ? firstX : size.width / 2;
+    this.#set(this.width / 2 - middle * scale, Math.max((this.height - size.height * scale) / 2, MARGIN), scale, false);
+  }
+
+  shows(left, top, width, height) {
+    const [x, y] = [this.x + left * this.scale, this.y + top * this.scale];
+    return x >= 0 && y >= 0 && x + width * this.scale <= this.width && y + height * this.scale <= this.height;
+  }
+
+  reveal(box, height) {
+    const isLegible = this.scale >= SMALLEST_LEGIBLE;
+    if (isLegible && this.shows(box.left, box.top, box.width, height)) return;
+    this.centre(box.x, box.top + height / 2, isLegible ? this.scale : 0.85);
+  }
+
+  #onWheel(event) {
+    event.preventDefault();
+    // A pinch on a touchpad arrives as a wheel with the control key.
+    const turn = Math.max(Math.min(event.deltaY, 30), -30);
+    if (event.ctrlKey || event.metaKey) this.zoom(Math.exp(-turn / 120), this.pointOf(event));
+    else this.pan(-event.deltaX, -event.deltaY);
+  }
+}
+
+/** Calls `move` while the pointer that went down in `start` is dragged, and then `end`. */
+export function drag(start, move, end = () => {}) {
+  const over = new AbortController();
+  let last = start;
+  const onMove = (event) => {
+    const [dx, dy] = [event.clientX - last.clientX, event.clientY - last.clientY];
+    if (last === start && Math.hypot(dx, dy) < 4) return;
+    last = event;
+    move(event, dx, dy);
+  };
+  const onEnd = (event) => {
+    over.abort();
+    end(event, last !== start);
+  };
+  for (const [type, listener] of [["pointermove", onMove], ["pointerup", onEnd], ["pointercancel", onEnd]]) {
+    addEventListener(type, (event) => event.pointerId === start.pointerId && listener(event), { signal: over.signal });
+  }
+}
