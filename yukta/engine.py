@@ -28,7 +28,7 @@ from yukta.control.hooks import accept_call
 from yukta.control.retention import start_retention
 from yukta.control.supervision import Supervision
 from yukta.definition.builder import Workflow
-from yukta.definition.files import read_json, read_session, read_workflow
+from yukta.definition.files import read_session, read_workflow
 from yukta.definition.layout import Layout
 from yukta.definition.records import SessionDefinition, WorkflowDefinition
 from yukta.definition.versions import Version
@@ -38,6 +38,7 @@ from yukta.events import ControlOutcome, NodeTypeChanged
 from yukta.execution import Approval, Execution, sealed_argument
 from yukta.idle_settings import name_idle_keys
 from yukta.journal import MemoryStore, Store
+from yukta.json_files import read_json
 from yukta.listings import RunFilter, list_approvals, list_runs
 from yukta.loops import require_loop
 from yukta.nodes import LoopName, Node

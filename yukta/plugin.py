@@ -2,10 +2,10 @@
 
 from yukta.commands import Action, Command
 from yukta.cron import Cron
-from yukta.definition.files import parse_json, read_json
 from yukta.definition.site import Site
 from yukta.errors import AbortRun, BadInput, NodeError, RetryAfter
 from yukta.hookspecs import hookimpl
+from yukta.json_files import parse_json, read_json
 from yukta.messages import Message, iso_time
 from yukta.nodes import (
     Collector,

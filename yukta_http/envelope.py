@@ -109,7 +109,7 @@ def refusal_for(error: BaseException, is_start: bool = False) -> Refusal:
             texts = [problem_text(each) for each in error.problems]
             return Refusal(400, texts[0], map(FieldError.of_problem, placed))
         case yukta.Vetoed():
-            return Refusal(403, str(error))
+            return Refusal(403, str(error), headers={"X-Refused-By": "supervisor"})
         case yukta.NotFound():
             return Refusal(404, error.message)
         case yukta.Conflict():

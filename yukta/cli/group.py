@@ -14,6 +14,9 @@ from yukta.cli.output import report, report_error
 from yukta.lazy import Lazy
 
 _OWN = {
+    "completion": Lazy(
+        "yukta.cli.completion:completion", "completion", help="Print a shell's completion script."
+    ),
     "run": Lazy("yukta.cli.run:run", "run", help="Run a workflow, and print its results."),
     "validate": Lazy("yukta.cli.validate:validate", "validate", help="Check workflow files."),
 }
@@ -43,6 +46,8 @@ class _Commands(click.Group):
             for index, name in enumerate(args):
                 if self._offered(name) and not _wants_value(self._loaded(name), args[index - 1]):
                     return super().parse_args(ctx, [name, *args[:index], *args[index + 1 :]])
+            if len(args) > 1 and not ctx.resilient_parsing:
+                raise click.UsageError("no argument names a command; yukta --help lists them")
         return super().parse_args(ctx, args)
 
     def _offered(self, name: str) -> click.Command | Lazy | None:
@@ -118,4 +123,7 @@ def _wants_value(command: click.Command, argument: str) -> bool:
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="yukta", message="yukta %(version)s")
 def main() -> None:
-    """Run, check and serve Yukta workflows."""
+    """Run, check and serve Yukta workflows, and steer them on a server.
+
+    A command's options may come before its name: yukta --url URL -o json session list
+    """

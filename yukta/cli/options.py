@@ -1,27 +1,19 @@
 """Settings on the command line, and the engine that they open."""
 
 import re
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any
 
 import click
 import trio
 
+from yukta.cli.inputs import as_usage_error
 from yukta.engine import Engine, open_engine
-from yukta.errors import Invalid
 from yukta.settings import Settings
 from yukta.store_location import StoreSettings
 
 _SETTING = re.compile(r"-D|--[^=]*\.")
-
-
-@contextmanager
-def as_usage_error() -> Iterator[None]:
-    try:
-        yield
-    except Invalid as error:
-        raise click.UsageError(str(error)) from None
 
 
 class SettingsCommand(click.Command):

@@ -4,18 +4,17 @@ from pathlib import Path
 
 import click
 
+from yukta.cli.inputs import as_usage_error, read_payload
 from yukta.cli.interrupts import Interrupts
 from yukta.cli.logs import engine_warnings_shown
-from yukta.cli.options import SettingsCommand, as_usage_error, engine_for, run_loop
+from yukta.cli.options import SettingsCommand, engine_for, run_loop
 from yukta.cli.output import reserved_stdout
 from yukta.cli.results import Results
 from yukta.cli.screen import open_screen
 from yukta.cli.sources import open_source
 from yukta.cli.watch import Watch
-from yukta.definition.files import parse_json, read_json
 from yukta.settings import Settings
 from yukta.store_location import StoreSettings
-from yukta.values import Json
 
 
 @click.command(cls=SettingsCommand)
@@ -44,7 +43,7 @@ def run(
 
     FILE is a session in JSON, or a .py file that defines workflows.
     """
-    start_payload = _read_payload(payload, payload_file)
+    start_payload = read_payload(payload, payload_file)
     with as_usage_error():
         location = store or settings.group(StoreSettings).store or ":memory:"
     with reserved_stdout() as stdout, engine_warnings_shown(), open_source(file) as source:
@@ -65,17 +64,6 @@ def run(
                         raise failure
 
         run_loop(run_to_end)
-
-
-def _read_payload(text: str | None, path: str | None) -> Json:
-    if text is not None and path is not None:
-        raise click.UsageError("give --payload or --payload-file, not both")
-    with as_usage_error():
-        if path is not None:
-            payload = read_json(path)
-        else:
-            payload = None if text is None else parse_json(text, "--payload")
-    return {} if payload is None else payload
 
 
 def _choose(wanted: str | None, ids: list[str]) -> str:

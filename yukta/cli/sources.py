@@ -11,9 +11,9 @@ from pathlib import Path
 import attrs
 
 from yukta.definition.builder import Workflow
-from yukta.definition.files import read_json
 from yukta.engine import Engine
 from yukta.errors import Invalid, Problem
+from yukta.json_files import read_json
 from yukta.session import Session
 from yukta.values import Json
 

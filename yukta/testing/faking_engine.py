@@ -8,12 +8,13 @@ import attrs
 from yukta.control.changes import changing_session
 from yukta.control.library import Functions
 from yukta.definition.builder import Workflow
-from yukta.definition.files import read_json, read_session, read_workflow
+from yukta.definition.files import read_session, read_workflow
 from yukta.definition.functions import FunctionType, node_type_of
 from yukta.definition.records import WorkflowDefinition
 from yukta.engine import Engine, SessionSource
 from yukta.errors import Invalid, NotFound
 from yukta.hookspecs import hookimpl
+from yukta.json_files import read_json
 from yukta.nodes import Node
 from yukta.records import nearest
 from yukta.runtime.plan import Plan

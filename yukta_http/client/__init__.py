@@ -1,0 +1,1 @@
+"""The commands that call a server. They import neither the engine nor the server."""
