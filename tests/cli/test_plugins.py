@@ -7,7 +7,8 @@ PLUGINS = {
         import click, yukta
         @yukta.hookimpl
         def yukta_commands():
-            return [click.Command("hello", help="Greet.", callback=lambda: print("hi"))]
+            hello = click.Command("hello", help="Greet.", callback=lambda: print("hi"))
+            return [hello, yukta.Lazy("unimportable:late", "late", help="Come late.")]
     """,
     "unimportable": "raise ImportError('no driver')",
     "raising": """
@@ -31,7 +32,12 @@ def installed(cli):
 
 
 def test_plugins_add_commands_and_broken_ones_are_only_named(installed):
-    assert "Greet." in installed.run("--help").stdout
+    listed = installed.run("--help").stdout
+    assert "Greet." in listed
+    assert "Come late." in listed
+    late = installed.run("late")
+    assert late.code == 1
+    assert late.stderr.endswith("the command 'late' failed to load: ImportError('no driver')\n")
     done = installed.run("hello")
     assert (done.code, done.stdout) == (0, "hi\n")
     assert "no driver" in done.stderr
@@ -49,6 +55,6 @@ def test_help_for_a_built_in_command_imports_no_plugin_and_no_rich(installed):
     installed.environment["PYTHONPROFILEIMPORTTIME"] = "1"
     done = installed.run("run", "--help")
     assert "--payload" in done.stdout
-    assert "yukta.cli.run" in done.stderr
+    assert "yukta.cli.watch" in done.stderr
     assert "no driver" not in done.stderr
     assert "rich.console" not in done.stderr
