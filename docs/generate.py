@@ -61,8 +61,7 @@ A duration is written `500ms`, `30s`, `10m`, `2h`, `7d` or `PT1H`. Text without 
 milliseconds; a Python number counts seconds. A list has commas between its items (not counting
 those in brackets), or a key for each item:
 `a.b[0]`, or `A_B_0` in the environment. Indexes have no gaps, and it comes whole from one source.
- A key that ends in `.*` or
-`[*]` stands for any number of keys.
+A key that ends in `.*` or `[*]` stands for any number of keys.
 
 ## Keys"""
 
@@ -81,7 +80,8 @@ def default_text(value: Any) -> str:
     if value in (None, "", (), [], {}):
         return ""
     if isinstance(value, timedelta):
-        return f"`{value.total_seconds():.10g}s`"
+        whole_days = value and not value % timedelta(days=1)
+        return f"`{value.days}d`" if whole_days else f"`{value.total_seconds():.10g}s`"
     if isinstance(value, tuple):
         return f"`{','.join(map(str, value))}`"
     return f"`{value if isinstance(value, str | Path) else json.dumps(value)}`"

@@ -39,14 +39,14 @@ class EngineSettings:
         default=0,
         validator=ge(0),
         metadata=setting(
-            "yukta.execution.max-concurrent-per-workflow", "The same, for each workflow"
+            "yukta.execution.max-concurrent-per-workflow", "Runs of one workflow at once"
         ),
     )
     max_per_session: int = attrs.field(
         default=0,
         validator=ge(0),
         metadata=setting(
-            "yukta.execution.max-concurrent-per-session", "The same, for each session"
+            "yukta.execution.max-concurrent-per-session", "Runs of one session at once"
         ),
     )
     on_limit: Literal["QUEUE", "REJECT"] = attrs.field(
@@ -65,7 +65,7 @@ class EngineSettings:
         validator=ge(0),
         metadata=setting(
             "yukta.execution.queue-capacity-per-workflow",
-            "The same, for each workflow. 0 is no limit",
+            "Starts of one workflow that may wait. 0 is no limit",
         ),
     )
     queue_timeout: timedelta = attrs.field(
@@ -127,14 +127,16 @@ class EngineSettings:
     recorded_messages: int | None = attrs.field(
         default=None,
         validator=optional(ge(0)),
-        metadata=setting("yukta.restart.messages-per-node", "The same in messages, in memory only"),
+        metadata=setting(
+            "yukta.restart.messages-per-node", "Messages of one node kept for restarts, in memory"
+        ),
     )
     restartable_runs: int | None = attrs.field(
         default=None,
         validator=optional(ge(0)),
         metadata=setting(
             "yukta.restart.retained-executions",
-            "Newest finished runs that keep that output. Unset: all",
+            "Newest finished runs that keep output for restarts. Unset: all",
         ),
     )
     compact_after: int | None = attrs.field(
@@ -172,7 +174,7 @@ class EngineSettings:
         validator=optional(ge(0)),
         metadata=setting(
             "yukta.streaming.status-history-ttl-minutes",
-            "How long after a run's end its stream does so. Unset: always",
+            "How long after a run's end its stream begins with earlier snapshots. Unset: always",
         ),
     )
     result_retention: timedelta = attrs.field(

@@ -30,21 +30,23 @@ class StoreSettings:
     session_kind: Literal["in-memory", "file", "postgres"] | None = _unset(
         "yukta.session.store-type", "`in-memory` makes a server use memory, unless a `dir` is set"
     )
-    restart_kind: _Kind | None = _unset(
-        "yukta.restart.store-type", "`postgres` asks for that store"
-    )
-    kv_kind: _Kind | None = _unset("yukta.kv.store-type", "`postgres` asks for that store")
+    restart_kind: _Kind | None = _unset("yukta.restart.store-type", "`postgres` chooses PostgreSQL")
+    kv_kind: _Kind | None = _unset("yukta.kv.store-type", "`postgres` chooses PostgreSQL")
     memory_kind: _Kind | None = _unset(
-        "yukta.session-memory.store-type", "`postgres` asks for that store"
+        "yukta.session-memory.store-type", "`postgres` chooses PostgreSQL"
     )
-    database_url: str | None = _unset("spring.r2dbc.url", "Asks for that PostgreSQL store")
-    user: str | None = _unset("spring.r2dbc.username", "Its user")
-    password: str | None = _unset("spring.r2dbc.password", "That user's password")
+    database_url: str | None = _unset("spring.r2dbc.url", "Makes this database the store")
+    user: str | None = _unset("spring.r2dbc.username", "The user of a PostgreSQL store")
+    password: str | None = _unset("spring.r2dbc.password", "The password for a PostgreSQL store")
     log_folder: str | None = _unset(
         "yukta.execution-log.dir", "The folder of a server's `yukta.db`"
     )
-    restart_folder: str | None = _unset("yukta.restart.dir", "The same, if that is not set")
-    memory_folder: str | None = _unset("yukta.session-memory.dir", "The same, if neither is set")
+    restart_folder: str | None = _unset(
+        "yukta.restart.dir", "The folder of `yukta.db`, unless `yukta.execution-log.dir` is set"
+    )
+    memory_folder: str | None = _unset(
+        "yukta.session-memory.dir", "The folder of `yukta.db`, if no other `dir` is set"
+    )
     base_folder: str = attrs.field(
         default=_HOME_FOLDER,
         metadata=setting("yukta.session.base-dir", "The folder of `yukta.db`, if no `dir` is set"),

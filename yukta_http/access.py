@@ -17,6 +17,9 @@ from yukta_http.settings import ApiKey, HttpSettings, digest_of
 KEY_PROTOCOL, MCP_PATH = "yukta.key.", "/mcp"
 _GUARDED = re.compile(r"/(api|engine|actuator(?!/health$))(/|$)")
 _AMBIGUOUS_PATH = re.compile(r"[;\\]|//|(^|/)\.\.?(/|$)|%(2[ef5]|5c|3b)", re.IGNORECASE)
+_AMBIGUOUS = (
+    "A path may have no ';', '//', backslash or dot segment, nor an encoded '/', '.' or '%'"
+)
 _SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
 
 
@@ -103,7 +106,7 @@ class Doorkeeper:
             caller.require(Role.VIEWER)
         if self._callers:
             if _AMBIGUOUS_PATH.search(path):
-                raise Refusal(400, "The path has ';', '//', a dot segment or an encoded separator")
+                raise Refusal(400, _AMBIGUOUS)
             if _GUARDED.match(path):
                 caller.require(Role.VIEWER)
             return

@@ -18,6 +18,7 @@ _GAUGES = {
     "yukta.workflow.cache.size": "Compiled workflows in memory",
     "yukta.tracker.queue.depth": "Runs whose changes wait for a commit",
     "yukta.checkpoint.bytes": "Node output that unfinished runs keep for restarts",
+    "yukta.leader": "0 on a standby, and otherwise 1",
     "yukta.workers": "Remote workers",
     "yukta.worker.slots": "Free slots of remote workers",
 }

@@ -68,7 +68,7 @@ class HttpSettings:
     port: int = attrs.field(
         default=8080,
         validator=[ge(0), le(65535)],
-        metadata=setting("server.port", "Its port. 0 takes a free one, which the log names"),
+        metadata=setting("server.port", "The port. 0 takes a free one, which the log names"),
     )
     max_body: Size = attrs.field(
         default=_MEBIBYTE,
@@ -110,7 +110,7 @@ class HttpSettings:
     )
     allowed_origins: tuple[str, ...] = attrs.field(
         default=(),
-        metadata=setting("yukta.allowed-origins", "The same, for the `Origin` of a change"),
+        metadata=setting("yukta.allowed-origins", "More `Origin` values, while no key is set"),
     )
     profiles: tuple[str, ...] = attrs.field(
         default=(),

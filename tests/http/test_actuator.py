@@ -21,7 +21,7 @@ START = {"sessionId": "test", "workflowId": "flow"}
 USUAL, OF_DEV = {"health", "info", "metrics", "prometheus"}, {"loggers", "mappings", "threaddump"}
 KINDS = {
     ("VALUE",): "executions.running executions.queued workflow.cache.size tracker.queue.depth"
-    " checkpoint.bytes workers worker.slots",
+    " checkpoint.bytes workers worker.slots leader",
     ("COUNT",): "executions.rejected node.executions node.retries edge.dropped plugin.events"
     " supervisor.commands tracker.dropped checkpoint.errors secrets.masked",
     (
@@ -119,7 +119,8 @@ async def test_every_metric_is_listed_and_begins_at_zero(api):
     for name, statistics in expected.items():
         found = (await api.get(f"/actuator/metrics/{name}")).json()
         assert (found["name"], found["availableTags"]) == (name, [])
-        assert found["measurements"] == [{"statistic": each, "value": 0} for each in statistics]
+        first = int(name == "yukta.leader")
+        assert found["measurements"] == [{"statistic": each, "value": first} for each in statistics]
     assert (await api.get("/actuator/metrics/yukta.nothing")).status_code == 404
 
 

@@ -115,6 +115,15 @@ async def test_credentials_are_masked_below_admin_and_the_audit_names_the_key(en
     assert (await engine.audit())[0].actor == "key:operator"
 
 
+async def test_ids_that_no_path_may_hold_are_reached(engine, api):
+    await engine.load(described(chain(node("a/b", "WAIT_FOR_SIGNAL", signal="go")), id="50%"))
+    async with agent_of(api.url, "operator") as agent:
+        run = await agent.start(session="50%")
+        await agent("signal_node", **run, nodeId="a/b", signalName="go", decision="approve")
+        uri = f"yukta://sessions/50%25/executions/{run['executionId']}/logs"
+        assert (await agent.client.read_resource(uri)).contents[0].uri == uri
+
+
 async def test_the_mcp_key_is_an_admin_there_and_nowhere_else(api):
     create = tool_call("create_session", config=described(WAITING))
     assert await status(api, "agent", create) == 200

@@ -16,7 +16,7 @@ from yukta.values import Json, decode
 if TYPE_CHECKING:
     from yukta.runtime.runtime import Runtime
 
-_BYTES_A_BATCH = 1 << 18
+_BYTES_A_BATCH, _BYTES_AN_EVENT = 1 << 18, 128  # so that tiny results make no huge batch
 
 
 @attrs.frozen
@@ -82,7 +82,7 @@ class ResultEvents(Reader[ResultEvent]):
         size = 0
         while self._chunks and size < _BYTES_A_BATCH:
             chunk = self._chunks.pop()
-            size += len(chunk.data)
+            size += len(chunk.data) + _BYTES_AN_EVENT * chunk.count
             yield from self._ends_up_to(chunk.position, len(self._record.terminal_ends))
             time, id = datetime.fromtimestamp(chunk.time, UTC), self._nodes[chunk.node].id
             first = chunk.position + self._ends_passed

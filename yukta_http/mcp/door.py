@@ -43,6 +43,7 @@ async def serve(scope: Any, receive: Receive, send: Send) -> None:
     manager = StreamableHTTPSessionManager(
         SERVER,
         json_response=True,
+        json_cancel_on_disconnect=True,
         stateless=True,
         max_request_body_size=call.service.settings.max_body,
     )

@@ -32,7 +32,7 @@ class ProcessSettings:
     )
     allow_any: bool = attrs.field(
         default=False,
-        metadata=setting("yukta.process.allow-any", "Let any program run while that list is empty"),
+        metadata=setting("yukta.process.allow-any", "Let any program run, unless some are listed"),
     )
     pass_env: tuple[str, ...] = attrs.field(
         default=(),

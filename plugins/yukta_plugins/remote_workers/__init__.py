@@ -1,5 +1,6 @@
 """Remote workers, whose pools are work queues on NATS JetStream."""
 
+import logging
 from typing import TYPE_CHECKING
 
 from yukta import Lazy, hookimpl
@@ -20,6 +21,10 @@ def yukta_placement(settings: "SettingGroups") -> "Placement | None":
     from yukta_plugins.remote_workers.settings import WorkerSettings
 
     if not (own := settings.of(WorkerSettings)).addresses:
+        if own.token:  # which alone makes the Java Yukta accept workers
+            logging.getLogger("yukta").warning(
+                "No worker can join: yukta.workers.token needs NATS in yukta.workers.control-plane"
+            )
         return None
     own.require_client()
     from yukta_plugins.remote_workers.dispatcher import Dispatcher

@@ -52,24 +52,25 @@ class WorkerSettings:
         default=None, metadata=setting("yukta.workers.id", "A worker's name, which it must have")
     )
     pools: tuple[str, ...] = attrs.field(
-        default=("default",), metadata=setting("yukta.workers.pools", "The pools that it serves")
+        default=("default",), metadata=setting("yukta.workers.pools", "The pools of a worker")
     )
     plugin_types: tuple[str, ...] = attrs.field(
-        default=(), metadata=setting("yukta.workers.plugin-types", "The node types that it may run")
+        default=(),
+        metadata=setting("yukta.workers.plugin-types", "The types that a worker may run"),
     )
     capacity: int = attrs.field(
         default=4,
         validator=[ge(1), le(1000)],
-        metadata=setting("yukta.workers.capacity", "Its attempts at once"),
+        metadata=setting("yukta.workers.capacity", "A worker's attempts at once"),
     )
     lease: timedelta = attrs.field(
         default=timedelta(seconds=15),
         validator=_long_enough,
-        metadata=setting("yukta.workers.lease", "How long it may be silent before it is given up"),
+        metadata=setting("yukta.workers.lease", "How long a worker may be silent"),
     )
     drain_timeout: timedelta = attrs.field(
         default=timedelta(seconds=30),
-        metadata=setting("yukta.workers.drain-timeout", "Its wait for attempts when it stops"),
+        metadata=setting("yukta.workers.drain-timeout", "A stopping worker's wait for attempts"),
     )
 
     def require_client(self) -> None:

@@ -34,7 +34,7 @@ class SqlSettings:
     migrator: str | None = _hidden(
         "spring.flyway.user", "The user who migrates, and owns the tables"
     )
-    migrator_password: str | None = _hidden("spring.flyway.password", "That user's password")
+    migrator_password: str | None = _hidden("spring.flyway.password", "The password for migrations")
 
 
 def store_at(location: str, settings: SettingGroups) -> Store | None:

@@ -19,6 +19,11 @@ async def refusal(settings):
     return str(refused.value)
 
 
+async def test_a_token_without_an_address_is_warned_of(caplog):
+    async with yukta.open_engine(":memory:", settings={"yukta.workers.token": "hunter2"}):
+        assert "No worker can join" in caplog.text and "hunter2" not in caplog.text
+
+
 async def test_one_live_address_of_several_is_enough(nats):
     settings = nats.settings | {ADDRESSES: f"127.0.0.1:{free_port()}, nats://{nats.address}"}
     async with yukta.open_engine(":memory:", settings=settings) as engine:

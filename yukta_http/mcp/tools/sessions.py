@@ -1,8 +1,11 @@
 """Sessions, their workflows and the versions of those."""
 
+import contextlib
 from typing import Annotated
 
-from yukta import Session
+import trio
+
+from yukta import NotFound, Session
 from yukta.plugin import Json, parse_json
 from yukta_http.access import Role
 from yukta_http.bodies import checked
@@ -49,11 +52,15 @@ async def create_session(
     )
     await sessions.save_session(call, body)
     session = await call.engine.session(body.session_id)
-    problems = (each for id in session.workflow_ids for each in session.layout(id).problems)
+    warnings = list[str]()
+    for id in body.workflows:
+        await trio.lowlevel.checkpoint()
+        with contextlib.suppress(NotFound):  # someone has replaced it already
+            warnings += (str(each) for each in session.layout(id).problems if each.warning)
     return {
         "sessionId": session.id,
-        "createdWorkflows": session.workflow_ids,
-        "warnings": [str(each) for each in problems if each.warning],
+        "createdWorkflows": list(body.workflows),
+        "warnings": warnings,
         "success": True,
     }
 

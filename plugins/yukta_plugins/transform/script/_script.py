@@ -38,7 +38,7 @@ class ScriptSettings:
     max_memory: Size = attrs.field(
         default=_USUAL_MEMORY,
         validator=ge(Size(1 << 20)),
-        metadata=setting("yukta.script.max-memory", "Its memory, with its input and its result"),
+        metadata=setting("yukta.script.max-memory", "A script's memory, with input and result"),
     )
 
 
