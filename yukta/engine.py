@@ -271,6 +271,7 @@ class Engine:
             data = await trio.to_thread.run_sync(read_json, source)
         (definition, problems), plans = read_session(data, self._runtime.codec), {}
         for id, workflow in definition.workflows.items():
+            await trio.lowlevel.checkpoint()  # a large session takes seconds
             plan, found = self._library.compile(definition.session_id, workflow)
             problems += found
             if plan is not None:
