@@ -2,7 +2,6 @@
 
 import functools
 import re
-from html.entities import html5
 
 _PLAIN = re.compile(r"[A-Za-z0-9]+")
 _PARTS = re.compile(r"([A-Za-z0-9]+)|(\\+)|(.)", re.DOTALL)
@@ -36,6 +35,8 @@ def _character(character: str) -> str:
 
 
 def _by_number(character: str) -> str:
+    from html.entities import html5
+
     code, utf8 = ord(character), character.encode(errors="surrogatepass")
     utf16 = character.encode("utf-16-be", "surrogatepass").hex(" ", 2).split()
     names = [name for name, value in html5.items() if value == character and name.endswith(";")]

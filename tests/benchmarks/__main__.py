@@ -50,6 +50,7 @@ BASELINES = {
 }
 FLOORS = {"remote attempts": 2000}
 CEILINGS = {"waiting": 5, "pause, p99": 10, "http 5,000 idle streams": 50}
+CEILINGS |= {"cli: --help": 250}
 CEILINGS |= {name: 2 for name in WORKLOADS if name.startswith("takeover")}
 CEILINGS |= {"bridge: added to a blocking call": 200, "bridge: added to an asyncio call": 200}
 

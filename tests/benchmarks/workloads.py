@@ -17,7 +17,7 @@ import trio
 
 import yukta
 from tests import helpers
-from tests.benchmarks import bridging, calling, remote, serving, sharing
+from tests.benchmarks import bridging, calling, command_line, remote, serving, sharing
 
 Payload = dict[str, int]
 STEPS, WIDTH, MESSAGES, SECONDS = 10, 100, 100_000, 3.0
@@ -230,6 +230,7 @@ WORKLOADS = {
     "open 100,000 + 10,000 parked": reopening,
     **bridging.WORKLOADS,
     **calling.WORKLOADS,
+    **command_line.WORKLOADS,
     **remote.WORKLOADS,
     **serving.WORKLOADS,
     **sharing.WORKLOADS,

@@ -1,14 +1,15 @@
 """Expressions: a restricted form of Spring's SpEL."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from yukta.expressions._closures import Run
-from yukta.expressions._compiler import compile_tree
 from yukta.expressions._errors import EvaluationError, failure
 from yukta.expressions._limits import MAX_LENGTH, check_source
 from yukta.expressions._source import Source
 from yukta.expressions._values import MessageView, described
+
+if TYPE_CHECKING:
+    from yukta.expressions._closures import Run
 
 
 class Expression(Source):
@@ -16,12 +17,13 @@ class Expression(Source):
 
     __slots__ = ("_run",)
 
-    _run: Run
+    _run: "Run"
 
     def __init__(self, text: "str | Expression") -> None:
         if isinstance(text, Expression):
             self._text, self._run = text._text, text._run
             return
+        from yukta.expressions._compiler import compile_tree
         from yukta.expressions._parser import parse
 
         check_source(text, MAX_LENGTH)
