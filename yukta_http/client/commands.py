@@ -1,7 +1,9 @@
 """What the client's commands are made of: the global flags, ids as arguments, and the API."""
 
 import contextlib
+import io
 import re
+import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -33,6 +35,11 @@ class Command(click.Command):
         spelt = {f"{name}=true": [name] for name in switches}
         spelt |= {f"{name}=false": [] for name in switches}
         return super().parse_args(ctx, [new for old in args for new in spelt.get(old, [old])])
+
+    def invoke(self, ctx: click.Context) -> Any:
+        if isinstance(sys.stdout, io.TextIOWrapper):  # whose locale may lack a run's characters
+            sys.stdout.reconfigure(encoding="utf-8")
+        return super().invoke(ctx)
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         if isinstance(self, click.Group):

@@ -56,7 +56,12 @@ FLAGS = (
         is_flag=True,
     ),
     _flag("--timeout", "For a reply, not for a stream. 0 is none.  [30s]", type=Duration()),
-    _flag("--retries", "Of reads and keyed starts.  [0]", type=click.IntRange(0), metavar="N"),
+    _flag(
+        "--retries",
+        "Of reads and keyed starts. None by default.",
+        type=click.IntRange(0),
+        metavar="N",
+    ),
     _flag("--retry-wait", "Before the first retry; then it doubles.  [1s]", type=Duration()),
     _flag("-o --output", "[table]", type=click.Choice(["table", "json"], case_sensitive=False)),
 )

@@ -176,18 +176,20 @@ def test_the_shell_completes_commands_options_and_ids(rig, closed_url):
     ("arguments", "printed", "unwanted"),
     [
         (["--help"], "controlbus", {"trio", "attrs", "httpx2", "msgspec", "rich"}),
-        (["plugin", "list"], "MAPPER", {"cattrs", "quart", "rich.console"}),
+        (["session", "config", "ü"], "東京", {"cattrs", "quart", "rich.console"}),
     ],
     ids=["help", "client"],
 )
 def test_a_real_process_imports_no_engine_and_no_node_type(
     rig, monkeypatch, arguments, printed, unwanted
 ):
-    for name, value in rig.environment.items():
+    rig.session = "ü"
+    rig.save(chain() | {"description": "東京"})
+    for name, value in (rig.environment | {"PYTHONIOENCODING": "latin-1"}).items():
         monkeypatch.setenv(name, value)
     code = "import atexit, sys, yukta.cli; atexit.register(lambda: print(*sys.modules));"
     command = [sys.executable, "-c", f"{code} yukta.cli.main()", *arguments]
-    *lines, last = subprocess.check_output(command, text=True).splitlines()
+    *lines, last = subprocess.check_output(command, encoding="utf-8").splitlines()
     assert printed in "".join(lines)
     modules = set(last.split())
     assert not modules & {"yukta.engine", "yukta.nodes", *unwanted}
