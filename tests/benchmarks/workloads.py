@@ -17,7 +17,7 @@ import trio
 
 import yukta
 from tests import helpers
-from tests.benchmarks import bridging, calling, command_line, remote, serving, sharing
+from tests.benchmarks import bridging, calling, command_line, page, remote, serving, sharing
 
 Payload = dict[str, int]
 STEPS, WIDTH, MESSAGES, SECONDS = 10, 100, 100_000, 3.0
@@ -231,6 +231,7 @@ WORKLOADS = {
     **bridging.WORKLOADS,
     **calling.WORKLOADS,
     **command_line.WORKLOADS,
+    **page.WORKLOADS,
     **remote.WORKLOADS,
     **serving.WORKLOADS,
     **sharing.WORKLOADS,

@@ -70,6 +70,9 @@ export const get = (address, query) => call("GET", address, { query });
 export const post = (address, query, body) => call("POST", address, { query, body });
 export const remove = (address, query) => call("DELETE", address, { query });
 
+/** For one of many calls, whose refusal must not take the others' answers off the screen. */
+export const orRefusal = (error) => ([400, 404].includes(error.status) ? error : Promise.reject(error));
+
 export async function getPage(address, query) {
   const response = await send("GET", address, { query });
   return { items: await dataOf(response), next: response.headers.get("X-Next-Cursor") };

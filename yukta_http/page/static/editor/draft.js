@@ -44,10 +44,6 @@ export class Draft {
     return this.text !== this.#savedText;
   }
 
-  get isChecked() {
-    return this.text === this.#checkedText;
-  }
-
   get faults() {
     return this.problems.filter((problem) => !problem.isWarning);
   }
@@ -104,10 +100,15 @@ export class Draft {
       showTrouble(this, error);
       this.#checkIn(RETRY_MS);
     };
-    this.#timer = setTimeout(() => this.check().catch(tell), ms);
+    this.#timer = setTimeout(() => this.#check().catch(tell), ms);
   }
 
-  async check() {
+  /** Returns once the problems and the drawing are those of the text as it is. */
+  async settled() {
+    while (this.text !== this.#checkedText) await this.#check();
+  }
+
+  async #check() {
     clearTimeout(this.#timer);
     const { text } = this;
     const { problems, warnings = [], drawing } = this.#syntaxError ? { problems: [this.#syntaxError] } : await this.#ask(text);

@@ -38,7 +38,7 @@ export const isOn = (edge, port) => (edge.sourcePort ? edge.sourcePort === port 
 export function connect(workflow, source, port, target) {
   const edges = edgesOf(workflow);
   if (edges.some((edge) => edge.source === source && edge.target === target && isOn(edge, port))) return workflow;
-  return { ...workflow, edges: [...edges, port === "default" || port === "*" ? { source, target } : { source, target, sourcePort: port }] };
+  return { ...workflow, edges: [...edges, port === "default" ? { source, target } : { source, target, sourcePort: port }] };
 }
 
 export const disconnect = (workflow, edge) => ({ ...workflow, edges: edgesOf(workflow).filter((each) => each !== edge) });

@@ -6,8 +6,9 @@ import { compact, isNumber, isObject, objectOf, pretty, tryParse } from "../core
 import { badge } from "../parts/status.js";
 import { button, iconButton, prose, select } from "../parts/widgets.js";
 
-const isText = (value) => typeof value === "string";
-const isOneLine = (value) => isText(value) && !/[\r\n]/.test(value);
+// A browser's fields drop carriage returns, and those of one line drop line feeds too.
+const isText = (value) => typeof value === "string" && !value.includes("\r");
+const isOneLine = (value) => isText(value) && !value.includes("\n");
 const shownDefault = ({ defaultValue }) => (defaultValue == null ? "" : isText(defaultValue) ? defaultValue : compact(defaultValue));
 
 /** Tells of text that cannot go into the draft. Saving is refused while there is any. */
@@ -51,7 +52,7 @@ function rows(field, value, set, props) {
     const name = `${field.name} ${place + 1}`;
     return h(".entry", { key: `${place} of ${entries.length}` },
       isMap && h("input.mono", { "aria-label": `Key of ${name}`, placeholder: "key", value: key, oninput: rename }),
-      h("input.mono", { "aria-label": `Value of ${name}`, placeholder: "value", value: item, oninput: ({ target }) => store(entries.with(place, [key, target.value])) }),
+      h("textarea.growing.mono", { rows: 1, spellcheck: "false", "aria-label": `Value of ${name}`, placeholder: "value", value: item, oninput: ({ target }) => store(entries.with(place, [key, target.value])) }),
       iconButton(`Remove ${name}`, "close", ({ currentTarget }) => {
         refuse(currentTarget);
         store(entries.toSpliced(place, 1));
@@ -60,7 +61,7 @@ function rows(field, value, set, props) {
   };
   const add = ({ currentTarget: { parentNode } }) => {
     store([...entries, ["", entries.find(([key]) => key === "")?.[1] ?? ""]]);
-    parentNode.querySelector(".entry:last-of-type input").focus();
+    parentNode.querySelector(".entry:last-of-type :is(input, textarea)").focus();
   };
   return h(".entries", { role: "group", "aria-label": field.name, id: props.id }, entries.map(row), button("Add", add, { symbol: "plus", kind: "small", "aria-label": `Add to ${field.name}` }));
 }
@@ -77,8 +78,8 @@ const CONTROLS = {
   NUMBER: [numeric, (value) => isNumber(value) || isOneLine(value)],
   BOOLEAN: [choice, (value) => typeof value === "boolean"],
   ENUM: [choice, isOneLine],
-  MAP: [rows, (value) => isObject(value) && Object.entries(value).flat().every(isOneLine)],
-  LIST: [rows, (value) => Array.isArray(value) && value.every(isOneLine)],
+  MAP: [rows, (value) => isObject(value) && Object.keys(value).every(isOneLine) && Object.values(value).every(isText)],
+  LIST: [rows, (value) => Array.isArray(value) && value.every(isText)],
 };
 
 export const problemNote = ({ message, isWarning }) => h("small.problem", { class: isWarning ? "warn" : "bad" }, message);
@@ -86,7 +87,9 @@ export const problemNote = ({ message, isWarning }) => h("small.problem", { clas
 /** `asJson` is the set of names of the fields that are being edited as JSON. */
 export function formField(field, value, set, problems, { asJson, redraw }) {
   const { name } = field;
-  const [usual, holds] = CONTROLS[field.type] ?? [text, isText];
+  // Some maps and lists may be one text instead, such as a mapping that is a script.
+  const isWhole = isText(value) && ["MAP", "LIST"].includes(field.type);
+  const [usual, holds] = (!isWhole && CONTROLS[field.type]) || [text, isText];
   const fits = value === undefined || holds(value);
   if (!fits) asJson.add(name);
   const control = asJson.has(name) ? json : usual;
@@ -100,7 +103,7 @@ export function formField(field, value, set, problems, { asJson, redraw }) {
   return h(".field", { key: name },
     h(".spread",
       h("span", h("label.label", { for: id }, field.label ?? name), field.required && value === undefined && badge("idle", null, "Required")),
-      usual === rows && fits && h("button.link.small", { type: "button", onclick: toggle }, control === json ? "Edit as rows" : "Edit as JSON"),
+      (usual === rows || isWhole || control === json) && fits && h("button.link.small", { type: "button", onclick: toggle }, `Edit as ${control !== json ? "JSON" : usual === rows ? "rows" : "text"}`),
     ),
     control(field, value, set, props),
     h(".notes", { id: `${id}-notes` }, problems.map(problemNote), field.description && h("small", prose(field.description))),

@@ -32,7 +32,7 @@ export function marksOf(problems, lines) {
     }
     return start;
   };
-  return new Map(problems.toReversed().map((problem) => [lineOf(problem), { tone: toneOf(problem), message: problem.message }]));
+  return new Map(problems.toReversed().map((problem) => [lineOf(problem), { tone: toneOf(problem), message: `${keyOf(problem)} ${problem.message}`.trim() }]));
 }
 
 export function problemList(problems, visit) {

@@ -67,7 +67,7 @@ class Editor {
   }
 
   async open() {
-    [this.#types] = await Promise.all([get("api/catalogue"), this.draft.check()]);
+    [this.#types] = await Promise.all([get("api/catalogue"), this.draft.settled()]);
     this.#screen.hasUnsavedWork = () => this.draft.isChanged;
     addEventListener("keydown", (event) => this.#onKey(event), { signal: this.#screen.signal });
     this.#screen.show(`Edit ${this.#saved.workflowId}`, () => this.#describe());
@@ -105,6 +105,7 @@ class Editor {
   addNode = async () => {
     const type = await chooseType(this.#types);
     if (!type) return;
+    await this.draft.settled(); // the ports of the selected node come from the check
     const node = { nodeId: edits.freeId(this.draft.workflow, type.type), type: type.type };
     this.draft.edit((workflow) => this.#withNewNode(workflow, node, type.category));
     this.select(node.nodeId);
@@ -127,7 +128,7 @@ class Editor {
   #save = async () => {
     const { draft } = this;
     if (!this.#screen.root.querySelector("form.panel").reportValidity()) return;
-    while (!draft.isChecked) await draft.check();
+    await draft.settled();
     const { text, faults, workflow: { workflowId } } = draft;
     if (faults.length) {
       this.#visit(faults[0]);

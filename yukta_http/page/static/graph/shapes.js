@@ -14,7 +14,7 @@ export const portName = (port) => (port === "*" ? "any" : port);
 export function boxShape(box, look, { isSelected, isTabStop, colour, group }) {
   const { nodeId, type, category, left, top, width } = box;
   const style = { left: px(left), top: px(top), width: px(width), "--own": CSS.supports("color", colour) ? colour : null };
-  const told = [nodeId, type, group, look.text, look.count && `${number(look.count)} received`, look.note].filter(Boolean);
+  const told = [nodeId, type, group, look.text, look.count && `${number(look.count)} received`, look.note !== look.text && look.note].filter(Boolean);
   const props = { key: nodeId, type: "button", class: look.tone, style, "data-node": nodeId, title: told.join("\n") };
   return h("button.node", { ...props, "aria-label": told.join(", "), "aria-pressed": isSelected, tabindex: isTabStop ? 0 : -1 },
     h("span.symbol", { class: look.tone ?? category }, icon(look.symbol ?? category ?? "alert")),

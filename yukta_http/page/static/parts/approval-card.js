@@ -32,10 +32,12 @@ export function approvalCard(approval, answered, given) {
       ],
       submit: ({ decision, data }) => answer(decision, data),
     });
+  // The second half of a double click may land on the card that has moved up into this one's place.
+  const onFirstClick = (decision) => (event) => event.detail < 2 && answer(decision);
   const answers = () => [
-    button("Approve", () => answer("approve"), { symbol: "check", kind: "primary" }),
-    button("Reject", () => answer("reject"), { symbol: "close" }),
-    others.map((decision) => button(decision, () => answer(decision))),
+    button("Approve", onFirstClick("approve"), { symbol: "check", kind: "primary" }),
+    button("Reject", onFirstClick("reject"), { symbol: "close" }),
+    others.map((decision) => button(decision, onFirstClick(decision))),
     button("Other answer…", answerAtLength, { kind: "ghost" }),
   ];
   return h("article.card.approval", { key: approvalId, "aria-label": `Approval ${name}` },

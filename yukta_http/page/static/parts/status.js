@@ -19,6 +19,7 @@ const LOOKS = {
   UPSTREAM_FAILED: ["idle", "minus"],
   // The engine calls these RUNNING.
   PAUSED: ["warn", "pause"],
+  HELD: ["warn", "breakpoint"],
   STEPPING: ["warn", "step"],
   NEEDS_APPROVAL: ["warn", "inbox"],
 };

@@ -41,8 +41,8 @@ export const empty = (symbol, title, ...advice) =>
 
 export const callout = (tone, symbol, ...content) => h(".callout", { class: tone }, icon(symbol), h("div", content));
 
-/** Descriptions of node types mark code with backticks. */
-export const prose = (text) => text.split("`").map((part, index) => (index % 2 ? h("code", part) : part));
+/** Descriptions of node types are Markdown, whose links lead to docs that are not served here. */
+export const prose = (text) => text.replace(/\[([^\]]+)\]\([^)]+\)/g, "$1").split("`").map((part, index) => (index % 2 ? h("code", part) : part));
 
 export const facts = (pairs) =>
   h("dl.facts", pairs.map(([name, value]) => (value || value === 0) && [h("dt", name), h("dd", value)]));

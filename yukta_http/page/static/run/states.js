@@ -9,6 +9,7 @@ export function nodeState({ nodeId, status, endTime, gate }, approvals) {
 
 export function runState({ status, paused, tasks }, approvals) {
   if (status !== "RUNNING") return status;
-  if (paused || tasks.some((task) => task.gate?.held)) return "PAUSED";
+  if (paused) return "PAUSED";
+  if (tasks.some((task) => task.gate?.held)) return "HELD";
   return approvals.length ? "NEEDS_APPROVAL" : status;
 }

@@ -40,6 +40,7 @@ export async function showRun(screen, executionId) {
   const hasEnded = () => Boolean(live.data.progress.endTime);
   const streams = path`api/sessions/${sessionId}/executions/${executionId}`;
   const outputs = { Log: new Output(screen, LOG, streams, hasEnded), Results: new Output(screen, RESULTS, streams, hasEnded) };
+  const linesInto = Map.groupBy(drawing.lines, (line) => line.target);
   const timeline = new Timeline();
   const canvas = new Canvas({ onSelect: screen.changing((id) => (selected = id)) });
   const select = screen.changing((id) => canvas.reveal((selected = id)));
@@ -61,9 +62,10 @@ export async function showRun(screen, executionId) {
       const note = task.metadata.error?.slice(0, 200) ?? (task.gate?.skipping ? "Skipping" : look.tone === "warn" ? look.text : undefined);
       return { ...look, note, count: task.received, hasBreakpoint: Boolean(task.gate?.breakpoint) };
     };
-    // Counts are by node, so a line that may have carried nothing is told only by its ends.
+    // Counts are by node, so of several lines into one node, none is known to have carried a message.
     const kindOf = ({ source, target }) => {
       if (!(tasks.get(source).received && (tasks.get(target).received || tasks.get(target).gate?.waiting))) return "unused";
+      if (linesInto.get(target).length > 1) return null;
       return stateOf(tasks.get(target)) === "RUNNING" && !progress.paused ? "flowing" : "used";
     };
     const inspected = () => {

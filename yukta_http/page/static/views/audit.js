@@ -8,12 +8,16 @@ import { empty, heading, runLink, searchBox, select, table, time } from "../part
 const MOST = 500;
 const isRunId = (id) => /^[0-9a-f-]{36}$/.test(id);
 
+/** `PauseNodeCommand` reads "Pause node". What follows a name, in brackets, stays as it is. */
+const commandName = (command) =>
+  command.replace(/^\w+/, (name) => name.replace(/Command$/, "").replace(/\B[A-Z]/g, (letter) => ` ${letter.toLowerCase()}`));
+
 export const loadAudit = (executionId) => get("api/control/audit", { executionId, limit: MOST });
 
 export const auditTable = (entries, { withRuns }) =>
   table(entries, () => null, [
     ["When", (each) => time(each.time)],
-    ["Command", (each) => [h("b", each.command), each.reason && h("p.muted.small", each.reason)]],
+    ["Command", (each) => [h("b", commandName(each.command)), each.reason && h("p.muted.small", each.reason)]],
     withRuns && ["Run", ({ executionId }) => isRunId(executionId) && runLink(executionId)],
     ["Node", (each) => each.nodeId],
     ["By", (each) => each.actor],
@@ -25,7 +29,7 @@ export async function showAudit(screen) {
   const chosen = { text: "", applied: "" };
   const bound = (name) => ({ value: chosen[name], oninput: screen.changing(({ target }) => (chosen[name] = target.value)) });
   const matches = ({ command, executionId, nodeId, actor, reason, applied }) =>
-    [command, executionId, nodeId, actor, reason].join(" ").toLowerCase().includes(chosen.text.toLowerCase()) &&
+    [commandName(command), executionId, nodeId, actor, reason].join(" ").toLowerCase().includes(chosen.text.toLowerCase()) &&
     ["", String(applied)].includes(chosen.applied);
   screen.show("Audit", () => {
     const entries = live.data.filter(matches);

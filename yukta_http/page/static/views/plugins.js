@@ -14,11 +14,15 @@ const CATEGORIES = ["TRIGGER", "PROCESSOR", "TERMINAL"];
 
 export const summaryOf = ({ description }) => description.split(/(?<=\.)\s/)[0];
 
-/** Those that match `sought`, by category. With a text, those that have it in their names lead. */
+const plain = (text) => text.toLowerCase().replaceAll("_", " ").trim();
+
+/** By category or, if a text is sought, the best matches first. */
 export function grouped(types, sought) {
-  const holds = (text) => text.toLowerCase().replaceAll("_", " ").includes(sought.toLowerCase().replaceAll("_", " ").trim());
-  const groups = sought.trim()
-    ? [["Matches", [...types.filter((each) => holds(each.type)), ...types.filter((each) => !holds(each.type) && holds(each.description))]]]
+  const text = plain(sought);
+  const rank = ({ type, description }) =>
+    [plain(type).startsWith(text), plain(type).includes(text), plain(description).includes(text)].indexOf(true);
+  const groups = text
+    ? [["Matches", types.filter((each) => rank(each) >= 0).sort((a, b) => rank(a) - rank(b))]]
     : CATEGORIES.map((category) => [`${words(category)}s`, types.filter((each) => each.category === category)]);
   return groups.filter(([, some]) => some.length);
 }

@@ -1,6 +1,6 @@
 // The stored schedules of each session.
 
-import { call, get, getAll, getPage, path, remove } from "../core/api.js";
+import { call, get, getAll, getPage, orRefusal, path, remove } from "../core/api.js";
 import { may } from "../core/caller.js";
 import { h } from "../core/dom.js";
 import { duration } from "../core/format.js";
@@ -8,20 +8,21 @@ import { compact, pretty } from "../core/json.js";
 import { confirm, openForm } from "../parts/dialogs.js";
 import { Pager } from "../parts/pager.js";
 import { payloadField } from "../parts/start-dialog.js";
-import { button, empty, heading, iconButton, labelled, runLink, select, table, time, workflowLink } from "../parts/widgets.js";
+import { button, callout, empty, heading, iconButton, labelled, runLink, select, table, time, workflowLink } from "../parts/widgets.js";
 
 const SESSIONS_A_PAGE = 50;
 const MISSED = [["latest", "Make up the latest"], ["all", "Make up all"], ["skip", "Skip them"]];
 const OVERLAP = [["skip", "Skip the tick"], ["queue", "Queue the tick"], ["allow", "Run both"]];
-const listOf = (sessionId) => get(path`api/sessions/${sessionId}/schedules`);
+const listOf = async (sessionId) => (await get(path`api/sessions/${sessionId}/schedules`)).map((each) => ({ ...each, sessionId }));
 const addressOf = (sessionId, id) => path`api/sessions/${sessionId}/schedules/${id}`;
 
 export async function showSchedules(screen) {
   const pager = new Pager();
   const live = await screen.poll(async () => {
     const { items, next } = await getPage("api/sessions", { limit: SESSIONS_A_PAGE, cursor: pager.cursor });
-    const lists = await Promise.all(items.map(async (sessionId) => (await listOf(sessionId)).map((each) => ({ ...each, sessionId }))));
-    return { schedules: lists.flat(), hasSessions: items.length > 0, next };
+    const lists = await Promise.all(items.map((id) => listOf(id).catch(orRefusal)));
+    const unread = items.filter((_, place) => lists[place] instanceof Error);
+    return { schedules: lists.filter(Array.isArray).flat(), unread, hasSessions: items.length > 0, next };
   }, 5);
   const edit = (schedule) => askForSchedule(schedule).then(live.refresh);
   const deleteIt = ({ sessionId, id }) =>
@@ -32,10 +33,11 @@ export async function showSchedules(screen) {
       iconButton(`Delete ${schedule.id}`, "trash", () => deleteIt(schedule)),
     );
   screen.show("Schedules", () => {
-    const { schedules, hasSessions } = live.data;
+    const { schedules, unread, hasSessions } = live.data;
     const add = may.administer() && hasSessions && button("New schedule", () => edit(), { symbol: "plus", kind: "primary" });
     return h(".page",
       heading({ title: "Schedules", about: "Each tick starts one run", actions: add }),
+      unread.length > 0 && callout("warn", "alert", `The schedules of ${unread.join(", ")} could not be read.`),
       schedules.length
         ? table(schedules, ({ sessionId, id }) => `${sessionId}/${id}`, [
             ["Schedule", ({ id }) => h("b", id)],

@@ -1,6 +1,6 @@
 // The sessions, each with its workflows.
 
-import { get, getAll, path, remove } from "../core/api.js";
+import { get, getAll, orRefusal, path, remove } from "../core/api.js";
 import { may } from "../core/caller.js";
 import { h } from "../core/dom.js";
 import { count } from "../core/format.js";
@@ -16,7 +16,7 @@ import { button, checkbox, empty, facts, heading, labelled, searchBox } from "..
 import { runHistory } from "./runs.js";
 
 const PAGE_SIZE = 10;
-const workflowsOf = (sessionId) => get(path`api/sessions/${sessionId}/workflows`);
+const workflowsOf = async (sessionId) => get(path`api/sessions/${sessionId}/workflows`);
 
 export async function showSessions(screen) {
   const pager = new Pager();
@@ -25,7 +25,7 @@ export async function showSessions(screen) {
     const all = await getAll("api/sessions/summaries");
     const found = all.filter(({ sessionId, name }) => `${sessionId} ${name ?? ""}`.toLowerCase().includes(sought.toLowerCase()));
     const first = pager.cursor ?? 0;
-    const withWorkflows = async (session) => ({ ...session, workflows: await workflowsOf(session.sessionId) });
+    const withWorkflows = async (session) => ({ ...session, workflows: await workflowsOf(session.sessionId).catch(orRefusal) });
     const shown = await Promise.all(found.slice(first, first + PAGE_SIZE).map(withWorkflows));
     return { all, shown, next: first + PAGE_SIZE < found.length ? first + PAGE_SIZE : null };
   }, 4);
@@ -90,6 +90,7 @@ export async function showSession(screen, sessionId) {
 }
 
 function workflowRows(sessionId, workflows) {
+  if (workflows instanceof Error) return h("p.muted.workflow-row", workflows.message);
   if (!workflows.length) return h("p.muted.workflow-row", "This session has no workflows.");
   return workflows.map(({ workflowId, description, nodeCount, status }) =>
     h(".workflow-row", { key: workflowId },
