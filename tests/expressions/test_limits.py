@@ -3,6 +3,7 @@ import itertools
 import json
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given, settings
@@ -16,6 +17,10 @@ from yukta.expressions import (
     SimpleCondition,
     Template,
 )
+
+
+def scope_of(message):
+    return SimpleNamespace(message=message, reveal=lambda value: value)
 
 
 @pytest.mark.parametrize(
@@ -76,12 +81,31 @@ def test_oversized_results_are_refused(text, cause, evaluate):
         lambda message: Expression("payload.?[#payload.?[true].empty]").evaluate(message),
         lambda message: Expression("payload" + ".toString()" * 200).evaluate(message),
         lambda message: Template("{{#each payload}}{{this}}{{/each}}").render(message),
+        lambda message: Template("{{payload}}" * 20).render(message),
+        lambda message: Template("{{#with payload}}{{.}}{{/with}}" * 20).render(message),
+        lambda message: Expression("{" + "id[0], " * 30 + "1}").evaluate(message),
+        lambda message: Expression("{" + "id.length, " * 30 + "1}").evaluate(message),
+        lambda message: Interpolated("${payload}" * 40).resolve_text(scope_of(message)),
+        lambda message: Interpolated("${payload}" * 40).pieces(scope_of(message)),
     ],
 )
 def test_a_slow_evaluation_is_stopped(run, message_of, monkeypatch):
     monkeypatch.setattr("yukta.expressions._limits.monotonic", itertools.count(0, 0.1).__next__)
     with pytest.raises(EvaluationError, match="longer than 1 s"):
         run(message_of(list(range(50))))
+
+
+def test_placeholders_cannot_multiply_a_payload_without_end(message_of):
+    many = Interpolated({"copies": ["${payload}"] * 1000})
+    assert many.resolve(scope_of(message_of("a"))) == {"copies": ["a"] * 1000}
+    with pytest.raises(EvaluationError, match="256 MiB"):
+        many.resolve(scope_of(message_of("a" * 2**20)))
+
+
+@pytest.mark.parametrize("written", [["\ud800", "${payload}"], "${payload:string}"], ids=ascii)
+def test_a_lone_surrogate_is_named_as_the_cause(written, message_of):
+    with pytest.raises(EvaluationError, match="lone surrogate"):
+        Interpolated(written).resolve_text(scope_of(message_of(["\ud800"])))
 
 
 def test_a_deep_payload_is_an_evaluation_error(message_of):

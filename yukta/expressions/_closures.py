@@ -47,6 +47,14 @@ def metered(run: Run) -> Run:
     return meter
 
 
+def metered_step(step: Step) -> Step:
+    def meter(value: Any, this: Any, frame: Frame) -> Any:
+        frame.check_time()
+        return step(value, this, frame)
+
+    return meter
+
+
 def message_keys(field: str, keys: Sequence[str], general: Run) -> Run:
     """Read `payload.a.b` or `metadata.k` by plain subscripts."""
     if field == "payload" and len(keys) == 1:

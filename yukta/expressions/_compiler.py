@@ -172,15 +172,22 @@ class _Compiler:
 
     def _step(self, step: tree.Step) -> closures.Step:
         match step:
+            case tree.Property("length"):
+                return self._through_text(closures.property_step("length"))
             case tree.Property(name):
                 return closures.property_step(name)
             case tree.Index(index):
-                return closures.index_step(self.node(index), tree.bare_word(index))
+                read = closures.index_step(self.node(index), tree.bare_word(index))
+                return self._through_text(read) if _key(step) is None else read
             case tree.Call():
                 return self._call(step)
             case tree.Loop():
                 return self._loop(step)
         assert_never(step)
+
+    def _through_text(self, step: closures.Step) -> closures.Step:
+        """On a string, *step* counts its way through the UTF-16 code units."""
+        return closures.metered_step(step) if self._count_operation() else step
 
     def _call(self, call: tree.Call) -> closures.Step:
         try:

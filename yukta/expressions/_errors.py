@@ -29,6 +29,8 @@ def failure(error: Exception, source: str) -> EvaluationError:
             cause = "a value is nested too deeply"
         case OverflowError() | MemoryError():
             cause = "a value is too large"
+        case UnicodeEncodeError():
+            cause = "a text holds a lone surrogate"
         case _:
             cause = f"a value cannot be used ({type(error).__name__})"
     return EvaluationError(f'Cannot evaluate "{shortened(source)}": {cause}')

@@ -39,13 +39,12 @@ class _Level:
 
     value: Any
     parent: "_Level | None"
-    budget: Budget
     data: dict[str, Any]
     names: dict[str, Any]
 
 
 _Read = Callable[[Any, _Level | None], Any]
-_Render = Callable[[Any, _Level | None], str]
+_Render = Callable[[Any, _Level | None, Budget], str]
 
 
 def compile_template(text: str) -> _Render:
@@ -126,14 +125,21 @@ def _path(path: ast.PathExpression) -> _Read:
 
 
 def _lookup(container: _Read, key: _Read) -> _Read:
-    return lambda message, level: _walk(container(message, level), [text_form(key(message, level))])
+    def read(message: Any, level: _Level | None) -> Any:
+        if kind_of(name := key(message, level)) in ("list", "map", "message"):
+            return None
+        return _walk(container(message, level), [text_form(name)])
+
+    return read
 
 
 def _printed(read: _Read, escaped: bool) -> _Render:
-    def render(message: Any, level: _Level | None) -> str:
+    def render(message: Any, level: _Level | None, budget: Budget) -> str:
         value = read(message, level)
         if value is None:
             return ""
+        if type(value) is not str:
+            budget.check_time()
         text = value if type(value) is str else text_form(value)
         if escaped and _NEEDS_ESCAPE(text):
             for char, entity in _ESCAPES.items():
@@ -144,10 +150,10 @@ def _printed(read: _Read, escaped: bool) -> _Render:
 
 
 def _sequence(parts: Sequence[str | _Render]) -> _Render:
-    def render(message: Any, level: _Level | None) -> str:
+    def render(message: Any, level: _Level | None, budget: Budget) -> str:
         pieces, size = [], 0
         for part in parts:
-            piece = part if isinstance(part, str) else part(message, level)
+            piece = part if isinstance(part, str) else part(message, level, budget)
             size += len(piece)
             if size > MAX_TEXT:
                 raise too_long(MAX_TEXT)
@@ -162,8 +168,8 @@ def _is_true(value: Any) -> bool:
 
 
 def _conditional(read: _Read, body: _Render, otherwise: _Render) -> _Render:
-    def render(message: Any, level: _Level | None) -> str:
-        return (body if _is_true(read(message, level)) else otherwise)(message, level)
+    def render(message: Any, level: _Level | None, budget: Budget) -> str:
+        return (body if _is_true(read(message, level)) else otherwise)(message, level, budget)
 
     return render
 
@@ -173,28 +179,27 @@ def _context_block(
 ) -> _Render:
     """`#each`, `#with`, or a section such as `{{#payload.rows}}`, which is either by its value."""
 
-    def render(message: Any, level: _Level | None) -> str:
+    def render(message: Any, level: _Level | None, budget: Budget) -> str:
         value = read(message, level)
         kind = kind_of(value)
-        budget = Budget() if level is None else level.budget
         if name != "each" and (name == "with" or kind != "list"):
             if not _is_true(value):
-                return otherwise(message, level)
+                return otherwise(message, level, budget)
             if value is True and name != "with":
-                return body(message, level)
+                return body(message, level, budget)
             data = {} if level is None else level.data
             names = dict.fromkeys(params[:1], value)
-            return body(message, _Level(value, level, budget, data, names))
+            return body(message, _Level(value, level, data, names), budget)
         if kind == "message":
             kind, value = "map", value.to_json()
         if kind not in ("list", "map") or not value:
-            return otherwise(message, level)
+            return otherwise(message, level, budget)
         pieces, size, last = [], 0, len(value) - 1
         for index, (key, item) in enumerate(value.items() if kind == "map" else enumerate(value)):
             budget.check_time()
             data = {"index": index, "key": key, "first": index == 0, "last": index == last}
             names = dict(zip(params, (item, key), strict=False)) if params else {}
-            pieces.append(body(message, _Level(item, level, budget, data, names)))
+            pieces.append(body(message, _Level(item, level, data, names), budget))
             size += len(pieces[-1])
             if size > MAX_TEXT:
                 raise too_long(MAX_TEXT)

@@ -4,11 +4,11 @@ import re
 from collections.abc import Callable, Mapping
 from datetime import datetime
 from operator import attrgetter
-from typing import Any, Literal, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol, cast
 
 from yukta.expressions._conversions import CONVERSIONS, to_text
 from yukta.expressions._errors import EvaluationError, ExpressionSyntaxError, failure
-from yukta.expressions._limits import MAX_CONFIG_NESTING, too_deep
+from yukta.expressions._limits import MAX_CONFIG_NESTING, Budget, too_deep
 from yukta.expressions._text import text_form
 from yukta.expressions._values import MessageView, descend
 from yukta.expressions._variables import Variables
@@ -50,6 +50,7 @@ _Escape = Callable[[str], str]
 
 _MESSAGE_SOURCES = ("payload", "metadata", "start", "message")
 _SECRET_PREFIX = "decrypted:"
+_UNMETERED_PLACEHOLDERS = 16  # each of any more is charged, as it may insert the whole payload
 _PLACEHOLDER = re.compile(r"\$\{([^{}]*)\}")
 _SOURCE = re.compile(
     r"payload|(?:(?:payload|metadata|start|message|context|env|sys)\.|decrypted:).*", re.DOTALL
@@ -60,6 +61,16 @@ _CONTEXT = {
     "workflowId": "workflow_id",
     "nodeId": "node_id",
 }
+
+
+class _MeteredScope:
+    """A scope, with the budget of one resolution."""
+
+    def __init__(self, scope: Scope) -> None:
+        self._scope, self.budget = scope, Budget()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._scope, name)
 
 
 class Piece(NamedTuple):
@@ -76,14 +87,19 @@ class Interpolated:
     Inserted values are never scanned again. Keys are taken literally.
     """
 
-    __slots__ = ("_of_message", "_parts", "_resolve", "_sources", "_value")
+    __slots__ = ("_count", "_of_message", "_parts", "_resolve", "_sources", "_value")
 
     def __init__(self, value: Any) -> None:
         self._value: Any = value.value if isinstance(value, Interpolated) else value
         self._sources: set[str] = set()
         self._of_message: set[_Resolve] = set()
+        self._count = 0
         self._parts = self._split(self._value) if isinstance(self._value, str) else None
-        self._resolve = self._compile(self._value, 0)
+        self._resolve = (
+            self._compile(self._value, 0)
+            if self._parts is None
+            else _text(self._parts, self._value)
+        )
 
     @property
     def value(self) -> Any:
@@ -113,7 +129,7 @@ class Interpolated:
 
         An entry of an object that resolves to nothing is left out; an item of a list is None.
         """
-        return self._resolve(scope)
+        return self._resolve(self._metered(scope))
 
     def resolve_text(self, scope: Scope, escape: _Escape | None = None) -> str | None:
         """Return the value as text, or None if it is null or a lone placeholder gives nothing.
@@ -121,6 +137,7 @@ class Interpolated:
         *escape* is applied to each inserted value, a lone one too, and never to the text around
         it. An object or list that holds placeholders counts as one inserted value.
         """
+        scope = self._metered(scope)
         if self._parts is not None and not self.is_lone:
             return _join(self._parts, scope, escape)
         value = self._resolve(scope)
@@ -130,7 +147,7 @@ class Interpolated:
 
     def pieces(self, scope: Scope) -> list[Piece]:
         """Return the parts of the text, for a caller whose escaping depends on the place."""
-        pieces = []
+        pieces, scope = [], self._metered(scope)
         for part in [self._resolve] if self._parts is None else self._parts:
             if isinstance(part, str):
                 pieces.append(Piece("written", part, part))
@@ -154,6 +171,9 @@ class Interpolated:
     def __reduce__(self) -> tuple[type, tuple[Any]]:
         return type(self), (self._value,)
 
+    def _metered(self, scope: Scope) -> Scope:
+        return cast(Scope, _MeteredScope(scope)) if self._count > _UNMETERED_PLACEHOLDERS else scope
+
     def _compile(self, value: Any, depth: int) -> _Resolve:
         if depth > MAX_CONFIG_NESTING:
             raise too_deep(0, MAX_CONFIG_NESTING)
@@ -164,12 +184,7 @@ class Interpolated:
         if isinstance(value, list | tuple):
             items = [self._compile(item, depth + 1) for item in value]
             return lambda scope: [item(scope) for item in items]
-        parts = self._split(value) if isinstance(value, str) else []
-        if len(parts) > 1:
-            return lambda scope: _join(parts, scope, None)
-        if parts and not isinstance(parts[0], str):
-            return parts[0]
-        return lambda scope: value
+        return _text(self._split(value) if isinstance(value, str) else [], value)
 
     def _split(self, text: str) -> list[str | _Resolve]:
         if text.startswith(_SECRET_PREFIX):
@@ -180,6 +195,9 @@ class Interpolated:
             source, convert = _without_suffix(match[1].strip())
             if _SOURCE.fullmatch(source):
                 read = self._reader(source, match.start())
+                self._count += 1
+                if self._count > _UNMETERED_PLACEHOLDERS:
+                    read = _charged(read)
                 parts += [text[done : match.start()], _placeholder(match[0], read, convert)]
                 if source.startswith(_MESSAGE_SOURCES):
                     self._of_message.update(part for part in parts[-1:] if callable(part))
@@ -216,6 +234,22 @@ class Interpolated:
         return lambda scope: scope.secret(name)
 
 
+def _text(parts: list[str | _Resolve], written: Any) -> _Resolve:
+    if len(parts) > 1:
+        return lambda scope: _join(parts, scope, None)
+    if parts and not isinstance(parts[0], str):
+        return parts[0]
+    return lambda scope: written
+
+
+def _charged(read: _Resolve) -> _Resolve:
+    def charge(scope: Scope) -> Any:
+        cast(_MeteredScope, scope).budget.spend_on(value := read(scope))
+        return value
+
+    return charge
+
+
 def _without_suffix(body: str) -> tuple[str, Callable[[Any], Any] | None]:
     source, _, suffix = body.rpartition(":")
     convert = CONVERSIONS.get(suffix.lower())
@@ -246,7 +280,7 @@ def _placeholder(written: str, read: _Resolve, convert: Callable[[Any], Any] | N
         try:
             value = read(scope)
             return value if convert is None or value is None else convert(value)
-        except (EvaluationError, RecursionError) as error:
+        except (EvaluationError, RecursionError, UnicodeError) as error:
             raise failure(error, written) from None
 
     return resolve

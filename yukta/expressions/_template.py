@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from yukta.expressions._errors import failure
-from yukta.expressions._limits import MAX_TEMPLATE_LENGTH, check_source
+from yukta.expressions._limits import MAX_TEMPLATE_LENGTH, Budget, check_source
 from yukta.expressions._source import Source
 from yukta.expressions._values import MessageView
 
@@ -13,7 +13,7 @@ class Template(Source):
 
     __slots__ = ("_render",)
 
-    _render: Callable[[MessageView, None], str]
+    _render: Callable[[MessageView, None, Budget], str]
 
     def __init__(self, text: "str | Template") -> None:
         if isinstance(text, Template):
@@ -27,6 +27,6 @@ class Template(Source):
     def render(self, message: MessageView) -> str:
         """Return the text. It raises `EvaluationError` only past a limit of time or size."""
         try:
-            return self._render(message, None)
+            return self._render(message, None, Budget())
         except Exception as error:
             raise failure(error, self._text) from None
