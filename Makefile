@@ -8,7 +8,7 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check \
 	--constraint requirements-dev.txt --editable
 
-.PHONY: demo test lint docs stubs bench check-install
+.PHONY: demo test lint docs stubs bench soak fuzz check-install
 
 demo: $(VENV)/.installed
 	$(BIN)/yukta run examples/invoices.py
@@ -33,6 +33,16 @@ stubs: $(VENV)/.installed-dev
 
 bench: $(VENV)/.installed-dev
 	$(BIN)/python -m tests.benchmarks $(ARGS)
+
+soak: $(VENV)/.installed-dev
+	$(BIN)/python -m tests.soak $(ARGS)
+
+# atheris has no build for some platforms, so the extra `dev` goes without it.
+fuzz: $(VENV)/.installed-dev | .fuzz/tools
+	PYTHONPATH=.fuzz/tools$${PYTHONPATH:+:$$PYTHONPATH} $(BIN)/python -m tests.fuzz $(ARGS)
+
+.fuzz/tools: | $(BIN)/pip
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --target $@ 'atheris>=3'
 
 check-install: $(VENV)/.installed-dev
 	$(BIN)/python scripts/check_install.py
