@@ -248,10 +248,11 @@ class Engine:
     def _compile_python(
         self, session_id: str, workflows: Sequence[Workflow]
     ) -> tuple[dict[str, Plan], list[Problem]]:
-        plans, problems = {}, []
-        for place, workflow in enumerate(workflows):
-            if any(other.id == workflow.id for other in workflows[:place]):
+        plans, problems, seen = {}, [], set()
+        for workflow in workflows:
+            if workflow.id in seen:
                 problems.append(Problem("is given twice", workflow=workflow.id))
+            seen.add(workflow.id)
             try:
                 plan, found = self._library.compile(
                     session_id, workflow.definition(), workflow.functions

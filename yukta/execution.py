@@ -1,7 +1,6 @@
 """The handles on one run, and on one of its approvals."""
 
 import contextlib
-from collections.abc import Awaitable, Callable
 from datetime import UTC, datetime
 from typing import Any, TypeVar, overload
 
@@ -11,12 +10,10 @@ import trio
 
 from yukta.cluster.elsewhere import NotElsewhere
 from yukta.commands import Action, Command
-from yukta.control.approvals import approval_id, is_within
+from yukta.control.approvals import approval_id
 from yukta.control.bus import node_index
-from yukta.control.event_feed import Subscription
 from yukta.control.steering import stop_mode
 from yukta.errors import BadInput, Conflict, ExecutionFailed, Invalid, Unavailable
-from yukta.events import ApprovalOpened, RunOver
 from yukta.execution_node import ExecutionNode
 from yukta.journal import Fault, RunFile
 from yukta.nodes import Role
@@ -34,11 +31,6 @@ Typed = TypeVar("Typed")
 
 _OWNER_SECONDS = 1
 _SUCCESS = Status.SUCCESS  # an enum's attributes are slow to read
-
-
-async def _then_cancel(wait: Callable[[], Awaitable[object]], nursery: trio.Nursery) -> None:
-    await wait()
-    nursery.cancel_scope.cancel()
 
 
 def sealed_argument(runtime: Runtime, value: Any, name: str) -> Json:
@@ -117,28 +109,11 @@ class Execution:
                 if fields := await runtime.elsewhere.ask(self._file, "next approval"):
                     return Approval._from_fields(runtime, fields)
         run = runtime.live.get(self.id)
-
-        def concerns_it(event: Any) -> bool:
-            return event.execution_id == self.id or is_within(
-                runtime.live.get(event.execution_id), self.id
-            )
-
-        with Subscription(runtime.events, [ApprovalOpened, RunOver], None, concerns_it) as news:
-            while run is not None and not run.over:
-                waits = [
-                    wait
-                    for wait in runtime.approvals.waits.values()
-                    if is_within(wait[0].run, self.id)
-                ]
-                if waits:
-                    oldest = min(
-                        (Approval.of(*wait) for wait in waits), key=lambda each: each.since
-                    )
-                    await runtime.committed()
-                    return oldest
-                async with trio.open_nursery() as nursery:  # a run that changes hands has no event
-                    nursery.start_soon(_then_cancel, run.wait_over, nursery)
-                    await _then_cancel(news.next_batch, nursery)
+        while run is not None and not run.over:
+            if waits := [Approval.of(*wait) for wait in runtime.approvals.within(run)]:
+                await runtime.committed()
+                return min(waits, key=lambda each: each.since)
+            await run.wait_for_news()
         if self._file.record.elsewhere or self.id in runtime.live:
             return await self.next_approval()
         self._check_ended()

@@ -2,18 +2,19 @@
 
 import heapq
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from datetime import datetime
 from operator import attrgetter
 from typing import TypedDict
 
 from msgspec.structs import replace
 
-from yukta.control.approvals import is_within
 from yukta.errors import Invalid
 from yukta.execution import Approval
 from yukta.journal import RunQuery, RunRow
 from yukta.progress import RunSummary, summary_of
+from yukta.runtime.deliveries import Delivery
+from yukta.runtime.lane import Lane
 from yukta.runtime.runtime import Runtime
 from yukta.status import Status
 
@@ -69,11 +70,14 @@ async def list_runs(
 def own_approvals(
     runtime: Runtime, sessions: Collection[str] | None, execution_id: str | None
 ) -> list[Approval]:
+    waits: Iterable[tuple[Lane, Delivery]] = runtime.approvals.waits.values()
+    if execution_id is not None:
+        run = runtime.live.get(execution_id)
+        waits = () if run is None else runtime.approvals.within(run)
     return [
         Approval.of(lane, delivery)
-        for lane, delivery in runtime.approvals.waits.values()
+        for lane, delivery in waits
         if sessions is None or lane.run.record.outline.session_id in sessions
-        if is_within(lane.run, execution_id)
     ]
 
 

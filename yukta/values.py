@@ -56,7 +56,7 @@ def _deeper_than(value: Json, limit: int) -> bool:
     return any(type(item) in (dict, list) for item in level)
 
 
-def copy_if_json(value: Any, depth: int = MAX_DEPTH + 1) -> Json:
+def copy_if_json(value: Any, depth: int = MAX_DEPTH + 1, tally: "Codec | None" = None) -> Json:
     """A sealed copy of plain JSON within the limits, or `NOT_JSON`. By default, of a batch."""
     try:
         if len(data := encode(value)) > MAX_BYTES:
@@ -67,9 +67,11 @@ def copy_if_json(value: Any, depth: int = MAX_DEPTH + 1) -> Json:
             return NOT_JSON
     except _NOT_ENCODABLE:
         return NOT_JSON
-    if len(data) > _SHALLOW_BYTES and _deeper_than(copy, depth):
-        return NOT_JSON
-    return copy
+    if len(data) <= _SHALLOW_BYTES:
+        return copy
+    if tally is not None:
+        tally.bulk += len(data)
+    return NOT_JSON if _deeper_than(copy, depth) else copy
 
 
 def is_json(value: Any) -> bool:
@@ -102,6 +104,7 @@ class Codec:
 
     def __init__(self, converter: cattrs.Converter) -> None:
         self._converter = converter
+        self.bulk = 0  # bytes of the larger values that were sealed, until someone resets it
         self._readers: dict[Any, Reader] = {}
 
     def seal(self, value: Any, name: str = "payload") -> Json:
@@ -109,15 +112,16 @@ class Codec:
         try:
             if type(value) not in JSON_TYPES and not isinstance(value, bytes):
                 value = self._converter.unstructure(value)
-            if (copy := copy_if_json(value, MAX_DEPTH)) is not NOT_JSON:
+            if (copy := copy_if_json(value, MAX_DEPTH, self)) is not NOT_JSON:
                 return copy
             if _encoded_size(value) > MAX_BYTES:  # known far sooner than by converting it
                 raise BadInput(f"{name} {_TOO_LARGE}")
             sealed = self._convert(value, name, MAX_DEPTH)
         except RecursionError:
             raise BadInput(f"{name}: {_TOO_DEEP}") from None
-        if len(encode(sealed)) > MAX_BYTES:
+        if (size := len(encode(sealed))) > MAX_BYTES:
             raise BadInput(f"{name} {_TOO_LARGE}")
+        self.bulk += size
         return sealed
 
     def _convert(self, value: Any, path: str, levels: int) -> Json:

@@ -33,12 +33,16 @@ def growth(small, large, noise):
 
 def row(name, place_of_store, interface):
     size = SCENARIOS[name][1]
-    small, large = (in_own_process(name, n, place_of_store(), interface) for n in (size // 10, size))
+    small, large = (
+        in_own_process(name, n, place_of_store(), interface) for n in (size // 10, size)
+    )
     times = (
         f"{part} {1000 * seconds:,.1f} ms {growth(small['seconds'][part], seconds, NOISE_SECONDS)}"
         for part, seconds in large["seconds"].items()
     )
-    memory = f"{large['bytes'] >> 20} MiB {growth(small['bytes'], large['bytes'], 10 * NOISE_BYTES)}"
+    memory = (
+        f"{large['bytes'] >> 20} MiB {growth(small['bytes'], large['bytes'], 10 * NOISE_BYTES)}"
+    )
     return "; ".join((*times, memory))
 
 

@@ -98,14 +98,18 @@ async def log_lines(bench, size):
 @scenario(5000, through=["trio"])
 async def stored_values(bench, size):
     steps = node("split", "SPLITTER", itemsPath="payload"), node("put", "KV_STORE", op="put")
-    await run_through(bench, chain(*steps), [{"key": f"k{n}", "value": n} for n in range(size)], size)
+    await run_through(
+        bench, chain(*steps), [{"key": f"k{n}", "value": n} for n in range(size)], size
+    )
 
 
 @scenario(5000, through=["trio"])
 async def children(bench, size):
     call = node("call", "SUB_WORKFLOW", workflowId="child", concurrency=16, payload={"n": 1})
     flows = chain(node("split", "SPLITTER", itemsPath="payload"), call), chain(id="child")
-    await got(bench.engine.load({"sessionId": "test", "workflows": {f["workflowId"]: f for f in flows}}))
+    await got(
+        bench.engine.load({"sessionId": "test", "workflows": {f["workflowId"]: f for f in flows}})
+    )
     with bench.timing("run"):
         run = await got((await got(bench.engine.session("test"))).start("flow", [0] * size))
         check(len(await got(run.results())), size)
@@ -122,7 +126,9 @@ async def undoing(bench, size):
     reserved = source.then(yukta.node(undo=release, concurrency=16)(async_step))
     reserved.collect().then(lambda _: 1 / 0).output()
     with bench.timing("run"):
-        check(await got((await got((await bench.define(flow)).start("flow", size))).wait()), "FAILURE")
+        check(
+            await got((await got((await bench.define(flow)).start("flow", size))).wait()), "FAILURE"
+        )
     check(len(undone), size)
 
 

@@ -1,6 +1,7 @@
 """Open approvals, and the rules by which an answer finds its wait."""
 
 import math
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
@@ -23,13 +24,6 @@ def approval_id(lane: Lane, delivery: Delivery) -> str:
     return f"{lane.run.record.id}_{delivery.id}_{delivery.progress.waits}"
 
 
-def is_within(run: "Run | None", execution_id: str | None) -> bool:
-    """Whether *run* is that execution, or a child of it. Every run is within None."""
-    while run is not None and execution_id not in (None, run.record.id):
-        run = run.parent
-    return run is not None
-
-
 class Approvals:
     def __init__(self) -> None:
         self.waits: dict[str, tuple[Lane, Delivery]] = {}
@@ -43,9 +37,24 @@ class Approvals:
             if memory.early and memory.early[0] == parked.signal and fresh:
                 return wake(lane, delivery, answer=memory.early[1])
         self.waits[id := approval_id(lane, delivery)] = lane, delivery
+        run: Run | None = lane.run
+        while run is not None:
+            run.announce()
+            run = run.parent
         facts = {"approval_id": id, "name": parked.signal}
         lane.run.runtime.events.of_node(events.ApprovalOpened, lane.run, lane.node.index, **facts)
         return None
+
+    def within(self, run: "Run") -> Iterator[tuple[Lane, Delivery]]:
+        """The open waits of *run* and of its children."""
+        for lane in (each for each in run.stations.values() if isinstance(each, Lane)):
+            for delivery in lane.active.values():
+                if (parked := delivery.progress.parked) is None:
+                    continue
+                if approval_id(lane, delivery) in self.waits:
+                    yield lane, delivery
+                elif (child := run.runtime.live.get(parked.child_id or "")) is not None:
+                    yield from self.within(child)
 
     def close(self, lane: Lane, delivery: Delivery) -> None:
         self.waits.pop(approval_id(lane, delivery), None)

@@ -1,5 +1,6 @@
 """The engine's definitions: sessions, their versions, bound functions, and compiled plans."""
 
+import os
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -42,6 +43,7 @@ class Library:
         self._prefers_asyncio = prefers_asyncio
         self.registry, self.settings, self._store, self._clock = registry, settings, store, clock
         self.sessions: dict[str, SessionDefinition] = {}
+        self._stamps: dict[str, bytes] = {}  # new at each change to a session or its versions
         self._versions: dict[tuple[str, str], list[SavedVersion]] = {}
         self._functions: dict[tuple[str, str], Functions] = {}
         self._own: dict[tuple[str, str], WorkflowDefinition] = {}  # defined here, in Python
@@ -49,27 +51,30 @@ class Library:
         self._plans_by_hash: dict[tuple[str, str], Plan | Unavailable] = {}
 
     async def load(self) -> None:
+        # First, so that a change between the reads leaves a stamp that is too old, and not too new.
+        self._stamps = await self._stored_stamps()
         for session_id, _, data in await self._store.list_documents("session"):
             self.sessions[session_id] = read_record(SessionDefinition, decode(data))
         for session_id, workflow_id, data in await self._store.list_documents("versions"):
             self._versions[session_id, workflow_id] = decode_versions(data)
 
+    async def _stored_stamps(self) -> dict[str, bytes]:
+        return {id: stamp for id, _, stamp in await self._store.list_documents("stamp")}
+
     async def outdated(self) -> set[str]:
         """The sessions whose copy here is not what is stored."""
-        stored = {
-            (kind, session_id, key): data
-            for kind in ("session", "versions")
-            for session_id, key, data in await self._store.list_documents(kind)
-        }
-        here = {("session", id, ""): encode(each.to_json()) for id, each in self.sessions.items()}
-        here |= {("versions", *key): encode(kept) for key, kept in self._versions.items() if kept}
-        return {at[1] for at in stored.keys() | here.keys() if stored.get(at) != here.get(at)}
+        stored, here = await self._stored_stamps(), self._stamps
+        ids = stored.keys() | self.sessions.keys() | here.keys()
+        return {id for id in ids if id not in stored or stored[id] != here.get(id)}
 
     async def reread(self, id: str) -> None:
         """Under the session's lock. A workflow that was defined here starts as it was defined."""
+        stamp = await self._store.read_document("stamp", id, "")
+        if stamp is not None and stamp == self._stamps.get(id):
+            return await trio.lowlevel.checkpoint_if_cancelled()  # if the lock has been lost
         data, session = await self._store.read_document("session", id, ""), self.sessions.get(id)
         before = session.workflows if session else {}
-        if data is None or session is None or data != encode(session.to_json()):
+        if data is None or session is None or data != session.pack():
             session = None if data is None else read_record(SessionDefinition, decode(data))
         now = session.workflows if session else {}
         versions = {key: await self._store.read_document("versions", id, key) for key in now}
@@ -82,8 +87,10 @@ class Library:
                 self._plans.pop((id, key), None)
         if session is None:
             self.sessions.pop(id, None)
+            self._stamps.pop(id, None)
         else:
-            self.sessions[id] = session
+            self.sessions[id], self._stamps[id] = session, stamp or b""
+        return None
 
     def session(self, session_id: str) -> SessionDefinition:
         if session_id not in self.sessions:
@@ -194,7 +201,12 @@ class Library:
                 now = self._clock.now()
                 self._write_versions(id, workflow_id, with_version(versions, plan.outline, now))
         self.sessions[id] = session
-        self._store.write_document("session", id, "", encode(session.to_json()))
+        self._store.write_document("session", id, "", session.pack())
+        self._stamp(id)
+
+    def _stamp(self, session_id: str) -> None:
+        self._stamps[session_id] = stamp = os.urandom(8)
+        self._store.write_document("stamp", session_id, "", stamp)
 
     def save_workflows(self, session_id: str, plans: Mapping[str, Plan]) -> None:
         before = self.sessions.get(session_id) or SessionDefinition(session_id=session_id)
@@ -207,7 +219,7 @@ class Library:
 
     def delete_session(self, session_id: str) -> None:
         self.save(attrs.evolve(self.session(session_id), workflows={}), {})
-        del self.sessions[session_id]
+        del self.sessions[session_id], self._stamps[session_id]
         self._store.delete_documents(session_id)
 
     def versions(self, session_id: str, workflow_id: str) -> list[SavedVersion]:
@@ -223,6 +235,7 @@ class Library:
     def note(self, session_id: str, workflow_id: str, id: str, note: str | None) -> None:
         self.version(session_id, workflow_id, id).note = note
         self._write_versions(session_id, workflow_id, self._versions[session_id, workflow_id])
+        self._stamp(session_id)
 
     def _write_versions(self, session_id: str, workflow_id: str, kept: list[SavedVersion]) -> None:
         self._versions[session_id, workflow_id] = kept

@@ -1,9 +1,11 @@
 """Sessions and workflows as data: the JSON format, field for field."""
 
+import functools
 import hashlib
 from typing import Any
 
 import attrs
+import msgspec
 from attrs.validators import ge, optional
 
 from yukta.records import write_record
@@ -67,9 +69,13 @@ class WorkflowDefinition:
         written: dict[str, Json] = write_record(self)
         return written
 
+    @functools.cached_property
+    def _packed(self) -> bytes:
+        return encode(self.to_json())
+
     def hash(self) -> str:
         # Keys are not sorted: their order has meaning, as in the cases of a BRANCH.
-        return hashlib.sha256(encode(self.to_json())).hexdigest()[:32]
+        return hashlib.sha256(self._packed).hexdigest()[:32]
 
 
 @attrs.frozen(kw_only=True)
@@ -85,3 +91,8 @@ class SessionDefinition:
     def to_json(self) -> dict[str, Json]:
         written: dict[str, Json] = write_record(self)
         return written
+
+    def pack(self) -> bytes:
+        """Its JSON, for which no workflow is written out twice."""
+        workflows = {id: msgspec.Raw(each._packed) for id, each in self.workflows.items()}
+        return encode(attrs.evolve(self, workflows={}).to_json() | {"workflows": workflows})

@@ -52,7 +52,7 @@ class MemoryStore:
 
     def __init__(self, retained_runs: int | None = None) -> None:
         self._retained_runs = RETAINED_RUNS if retained_runs is None else retained_runs
-        self._documents: dict[tuple[str, str], dict[str, bytes]] = {}
+        self._documents: dict[str, dict[str, dict[str, bytes]]] = {}  # by kind, session and key
         self._runs: dict[str, MemoryRunFile] = {}
         self._keys: dict[tuple[str, str, str | None], str] = {}
         self._audit: deque[tuple[str, bytes]] = deque(maxlen=RETAINED_AUDIT)
@@ -65,23 +65,23 @@ class MemoryStore:
         pass
 
     def write_document(self, kind: str, session_id: str, key: str, data: bytes | None) -> None:
-        documents = self._documents.setdefault((kind, session_id), {})
+        documents = self._documents.setdefault(kind, {}).setdefault(session_id, {})
         if data is None:
             documents.pop(key, None)
         else:
             documents[key] = data
 
     def delete_documents(self, session_id: str) -> None:
-        self._documents = {at: kept for at, kept in self._documents.items() if at[1] != session_id}
+        for by_session in self._documents.values():
+            by_session.pop(session_id, None)
 
     async def read_document(self, kind: str, session_id: str, key: str) -> bytes | None:
-        return self._documents.get((kind, session_id), {}).get(key)
+        return self._documents.get(kind, {}).get(session_id, {}).get(key)
 
     async def list_documents(self, kind: str) -> Sequence[tuple[str, str, bytes]]:
         return sorted(
             (session_id, key, data)
-            for (its_kind, session_id), documents in self._documents.items()
-            if its_kind == kind
+            for session_id, documents in self._documents.get(kind, {}).items()
             for key, data in documents.items()
         )
 

@@ -38,10 +38,8 @@ if TYPE_CHECKING:
 
 Frame: TypeAlias = Callable[["Run", Sequence[Any], Sequence[Envelope], Turns, Loose | None], None]
 
-
 Line: TypeAlias = Sequence[GraphNode]
-
-_LONGEST_LINE = 16  # each of its nodes begins a line too, so they must not grow with the graph
+LongFrame: TypeAlias = tuple[frozenset[int], Frame]  # with the indexes of all nodes but the first
 
 
 def frame_for(node: GraphNode) -> Frame | None:
@@ -50,34 +48,43 @@ def frame_for(node: GraphNode) -> Frame | None:
     return make and make((node,))
 
 
-def long_frame_for(node: GraphNode) -> tuple[frozenset[int], Frame] | None:
-    """The indexes of the nodes after *node* in its line, and the frame of the whole line."""
-    make, line = _maker_for(node), [node]
-    if make is _passing_frame:
-        return _frame_past(node)
-    while make and len(line) < _LONGEST_LINE and (following := _only_receiver(line[-1])):
+def long_frames_for(nodes: Sequence[GraphNode]) -> list[LongFrame | None]:
+    """For each node that begins a line of several, the frame of that line."""
+    frames: list[LongFrame | None] = [None] * len(nodes)
+    within_lines: set[int] = set()
+    for node in nodes:
+        if node.index not in within_lines and (make := _maker_for(node)):
+            line = _line_from(node)
+            if followers := frozenset(each.index for each in line[1:]):
+                frames[node.index] = followers, make(line)
+                within_lines |= followers
+    for node in nodes:
+        if _maker_for(node) is _passing_frame and (first := _only_receiver(node)):
+            indexes, inner = frames[first.index] or (frozenset[int](), frame_for(first))
+            frames[node.index] = inner and (indexes | {first.index}, _leading_to(first, inner))
+    return frames
+
+
+def _line_from(first: GraphNode) -> Line:
+    make, line = _maker_for(first), [first]
+    while make is not _passing_frame and (following := _only_receiver(line[-1])):
         if _maker_for(following) is not make:
             break
         if make is _function_frame and not fits(line[-1], following):
             break
         line.append(following)
-    return (frozenset(each.index for each in line[1:]), make(line)) if make and line[1:] else None
+    return line
 
 
-def _frame_past(trigger: GraphNode) -> tuple[frozenset[int], Frame] | None:
+def _leading_to(first: GraphNode, inner: Frame) -> Frame:
     """A trigger that does nothing leads into a line of any kind."""
-    if (first := _only_receiver(trigger)) is None:
-        return None
-    indexes, inner = long_frame_for(first) or (frozenset[int](), frame_for(first))
-    if inner is None:
-        return None
     reached = (first.index,)
 
     def frame(run: "Run", payloads: Sequence[Any], envelopes: Any, turns: Turns, _: Any) -> None:
         count_arrivals(run, reached, len(payloads))
         inner(run, payloads, envelopes, turns, None)
 
-    return indexes.union(reached), frame
+    return frame
 
 
 def _only_receiver(node: GraphNode) -> GraphNode | None:

@@ -1,6 +1,8 @@
 """The stations of collectors and joins. Their members stay open deliveries until combined."""
 
+import itertools
 from collections.abc import Iterable
+from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
 import attrs
@@ -11,7 +13,7 @@ from yukta.messages import Envelope, Lineage, Message, Turns
 from yukta.nodes import Collector, Joiner
 from yukta.outcomes import Directive
 from yukta.runtime.context import Context
-from yukta.runtime.deliveries import Delivery, Parked, Progress
+from yukta.runtime.deliveries import Delivery, Output, Parked, Progress
 from yukta.runtime.flow import NODE_ERRORS, drop
 from yukta.runtime.instant import Instant
 from yukta.runtime.outputs import shape_all
@@ -32,12 +34,13 @@ def _report_started(station: Station, deliveries: list[Delivery]) -> None:
             )
 
 
-def _emit(station: Station, outcome: Any, like: Message, members: Iterable[Delivery]) -> None:
-    """Send *outcome* as though the node had been given the message *like*."""
+def _outputs_of(
+    station: Station, outcome: Any, like: Message, members: Iterable[Delivery]
+) -> list[Output]:
+    """What *outcome* gives, as though the node had been given the message *like*."""
     ctx = Context(station)
     ctx.message = like
     outputs = shape_all(outcome, ctx, like.envelope)
-    station.send(outputs, like.turns)
     if station.run.runtime.events.per_message:
         payloads = [output[1] for output in outputs]
         for one in members:
@@ -45,6 +48,7 @@ def _emit(station: Station, outcome: Any, like: Message, members: Iterable[Deliv
                 report(events.WorkSucceeded, station.run, station.node, one, outputs=payloads)
     if not outputs:
         drop(station.run, station.node, [like.envelope], like.turns, station.node)
+    return outputs
 
 
 @attrs.define
@@ -117,7 +121,7 @@ class Gathering(Instant):
     def _emit_new(self, outcome: Any, first: Message, members: Iterable[Delivery]) -> None:
         if not isinstance(outcome, Message | Directive):
             outcome = first.derive(outcome, metadata={})
-        _emit(self, outcome, first, members)
+        self.send(_outputs_of(self, outcome, first, members), first.turns)
 
     def finish_input(self) -> None:
         for key in list(self._batches):
@@ -185,11 +189,18 @@ class Pairing(Instant):
     def _pair_ready(self) -> None:
         # Sorted, so that which path happened to be heard first does not decide the order.
         ready, self._ready = sorted(self._ready), set()
-        for origin in ready:
-            if not self.ended:
-                self._pair(origin)
+        for turns, origins in itertools.groupby(ready, itemgetter(1)):
+            outputs: list[Output] = []
+            try:
+                for origin in () if self.ended else origins:
+                    outputs += self._pair(origin)
+            except NODE_ERRORS as error:
+                self.send(outputs, turns)
+                return self.run.fail_node(self.node, error)
+            self.send(outputs, turns)
+        return None
 
-    def _pair(self, origin: tuple[Lineage, Turns]) -> None:
+    def _pair(self, origin: tuple[Lineage, Turns]) -> list[Output]:
         arrivals = self._origins[origin]
         parts: list[Message | None] = [None] * self._width
         droppers = []
@@ -200,18 +211,17 @@ class Pairing(Instant):
                 droppers.append(self.run.plan.graph.nodes[delivery.dropped_by])
         present = [part for part in parts if part is not None]
         first = present[0] if present else self.message(arrivals[min(arrivals)])
-        try:
-            if present or not self.node.before_join.isdisjoint(droppers):
-                metadata: dict[str, Json] = {}
-                for part in present:
-                    metadata |= part.envelope.metadata
-                like = first.replace(metadata=metadata) if present else first
-                _emit(self, self._joiner.combine(parts), like, arrivals.values())
-            else:  # the message never set out for this join
-                drop(self.run, self.node, [first.envelope], first.turns, droppers[0])
-        except NODE_ERRORS as error:
-            return self.run.fail_node(self.node, error)
-        return self.retire(list(self._origins.pop(origin).values()))
+        outputs = []
+        if present or not self.node.before_join.isdisjoint(droppers):
+            metadata: dict[str, Json] = {}
+            for part in present:
+                metadata |= part.envelope.metadata
+            like = first.replace(metadata=metadata) if metadata else first
+            outputs = _outputs_of(self, self._joiner.combine(parts), like, arrivals.values())
+        else:  # the message never set out for this join
+            drop(self.run, self.node, [first.envelope], first.turns, droppers[0])
+        self.retire(list(self._origins.pop(origin).values()))
+        return outputs
 
     def finish_input(self) -> None:
         # What is left lacks the part of a node further up that failed or was stopped.

@@ -16,7 +16,7 @@ from yukta.values import Json, encode
 if TYPE_CHECKING:
     from yukta.runtime.run import Run
 
-BUFFERED_MESSAGES = 256
+BUFFERED_MESSAGES, BYTES_LIKE_A_MESSAGE = 256, 256
 
 
 class Sent(msgspec.Struct, frozen=True, gc=False, array_like=True):

@@ -6,7 +6,7 @@ from yukta.journal import NodeOutline, Outline
 from yukta.nodes import Collector, Role
 from yukta.outcomes import SKIP
 from yukta.runtime.caller import Caller
-from yukta.runtime.frames import frame_for, long_frame_for
+from yukta.runtime.frames import frame_for, long_frames_for
 
 
 class Plan:
@@ -15,7 +15,7 @@ class Plan:
         self.graph = graph
         self.revision: object = None  # of the `Workflow` that was last found to be the same
         self.frames = [frame_for(node) for node in nodes]
-        self.long_frames = [long_frame_for(node) for node in nodes]
+        self.long_frames = long_frames_for(nodes)
         self.callers = [Caller.of(node) for node in nodes]
         self.terminal_count = sum(node.is_terminal for node in nodes)
         own_timeout = definition.timeout_seconds

@@ -424,7 +424,7 @@ class Run:
             await self._over_event.wait()
 
     async def wait_for_news(self) -> None:
-        """Return when there is a new result, log line or status, or the run is over."""
+        """Return when there is a new result, log line, status or approval, or the run is over."""
         if self.news is None:
             self.news = trio.Event()
         await self.news.wait()

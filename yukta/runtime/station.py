@@ -10,7 +10,7 @@ from yukta.runtime.context import Place
 from yukta.runtime.deliveries import NOT_BEGUN, Delivery, Output
 from yukta.runtime.flow import Loose, seal_batch, send_outputs, strand, strand_unhandled
 from yukta.runtime.gates import clocks_are_held
-from yukta.runtime.outputs_kept import BUFFERED_MESSAGES, Sent, store_outputs
+from yukta.runtime.outputs_kept import BUFFERED_MESSAGES, BYTES_LIKE_A_MESSAGE, Sent, store_outputs
 from yukta.runtime.scheduler import Timer
 from yukta.status import Status
 from yukta.values import Json
@@ -137,6 +137,10 @@ class Station(Place):
         if run.record.recorded.get(batch.node, INCOMPLETE) != INCOMPLETE and self.node.out_edges:
             run.sent.append(batch)
             run.sent_count += count
+            # Output is sent soon after it is sealed, so this is a free guess at its size.
+            if (codec := run.runtime.codec).bulk:
+                run.sent_count += codec.bulk // BYTES_LIKE_A_MESSAGE
+                codec.bulk = 0
             if run.sent_count >= BUFFERED_MESSAGES:
                 store_outputs(run)
 

@@ -14,7 +14,6 @@ import attrs
 import trio
 import trio.testing
 
-from yukta.control.approvals import is_within
 from yukta.definition.builder import Input, Workflow
 from yukta.definition.functions import Seconds, as_seconds
 from yukta.engine import Engine, SessionSource, open_engine
@@ -22,6 +21,7 @@ from yukta.errors import Conflict, Invalid, NotFound, sole_exception
 from yukta.execution import Approval, Execution, Typed
 from yukta.nodes import LoopName
 from yukta.placement.base import Placement
+from yukta.runtime.run import Run
 from yukta.runtime.runtime import Runtime
 from yukta.session import Session
 from yukta.settings import Settings
@@ -124,7 +124,7 @@ class TrioHarness:
         runtime, until = self.engine._runtime, time.monotonic() + PATIENCE_SECONDS
         await self._stillness.settle(runtime, until)
         while (live := runtime.live.get(run.id)) is not None:
-            runs = [each for each in runtime.live.values() if is_within(each, run.id)]
+            runs = [each for each in runtime.live.values() if _is_within(each, run.id)]
             asked = await (await self.engine.session(run.session_id)).approvals(run)
             endless = [each.name for each in asked if each.expires is None]
             needs_a_person = endless or any(each.gated for each in runs)
@@ -191,3 +191,9 @@ async def open_trio_harness(
             await harness._open()
             yield harness
             await harness._end()
+
+
+def _is_within(run: Run | None, execution_id: str) -> bool:
+    while run is not None and run.record.id != execution_id:
+        run = run.parent
+    return run is not None

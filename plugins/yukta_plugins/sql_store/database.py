@@ -61,8 +61,8 @@ class File(Database, Protocol):
     def write(self, steps: Sequence[Step], engine_id: str, *, wait: bool) -> float:
         """One transaction. Returns the time that the disk took. Raises `Deposed` or `Busy`."""
 
-    def write_alone(self, name: str, row: Row, *, wait: bool) -> int:
-        """One statement that need not outlast all engines. Returns the number of rows changed."""
+    def write_alone(self, name: str, rows: Sequence[Row], *, wait: bool) -> list[int]:
+        """What need not outlast all engines. Returns, for each of *rows*, how many it changed."""
 
 
 class Server(Database, Protocol):
@@ -72,7 +72,7 @@ class Server(Database, Protocol):
     def last_write_arrived(self, engine_id: str) -> bool:
         """Whether the write that reported a failure took effect after all."""
 
-    def write_alone(self, name: str, row: Row) -> int: ...
+    def write_alone(self, name: str, rows: Sequence[Row]) -> list[int]: ...
 
 
 def needs_upgrade(revision: object, database: object) -> bool:

@@ -115,7 +115,7 @@ class Link(abc.ABC):
     async def write(self, steps: Sequence[Step], engine_id: str, is_small: bool) -> None: ...
 
     @abc.abstractmethod
-    async def write_alone(self, name: str, row: Row) -> int: ...
+    async def write_alone(self, name: str, *rows: Row) -> list[int]: ...
 
 
 class ServerLink(Link):
@@ -139,8 +139,8 @@ class ServerLink(Link):
             return await self.database.write(steps, engine_id)
         raise Unavailable(f"the store {self.database} did not answer in {SILENCE_SECONDS} s")
 
-    async def write_alone(self, name: str, row: Row) -> int:
-        return await self.call(self.database.write_alone, name, row)
+    async def write_alone(self, name: str, *rows: Row) -> list[int]:
+        return await self.call(self.database.write_alone, name, rows)
 
 
 class FileLink(Link):
@@ -174,8 +174,8 @@ class FileLink(Link):
         if is_small:
             self._commit_seconds += (seconds - self._commit_seconds) / 16
 
-    async def write_alone(self, name: str, row: Row) -> int:
-        return await self._in_turn(self.database.write_alone, True, name, row)
+    async def write_alone(self, name: str, *rows: Row) -> list[int]:
+        return await self._in_turn(self.database.write_alone, True, name, rows)
 
     async def _in_turn(self, write: Callable[..., Result], is_small: bool, *rest: Any) -> Result:
         if is_small and self._commit_seconds < _QUICK_SECONDS and self._writing.value:

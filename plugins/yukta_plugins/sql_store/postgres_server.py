@@ -176,10 +176,11 @@ class PostgresServer:
         self._commits += (arrived := found == self._commits + 1)
         return arrived
 
-    def write_alone(self, name: str, row: Row) -> int:
+    def write_alone(self, name: str, rows: Sequence[Row]) -> list[int]:
         with self._engine.connect() as connection:
-            changed = connection.exec_driver_sql(self.statements[name], row).rowcount
-            if name == "renew" and row[0] < 0:
+            sql = self.statements[name]
+            changed = [connection.exec_driver_sql(sql, row).rowcount for row in rows]
+            if name == "renew" and rows[0][0] < 0:
                 connection.exec_driver_sql(f"NOTIFY {self._channel}")
             return changed
 

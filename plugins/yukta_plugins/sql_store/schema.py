@@ -15,6 +15,9 @@ class State(enum.IntEnum):
     PRUNED = 2  # hidden, while its chunks are removed step by step
 
 
+# Of an index that usual runs never enter. A query must say the same, with no parameter, to use it.
+GONE_WRONG = sa.text("status <> 'SUCCESS' AND ended IS NOT NULL")
+
 metadata = sa.MetaData()
 
 documents = sa.Table(
@@ -56,6 +59,9 @@ runs = sa.Table(
     sa.Index("runs_by_session", "session_id", "id"),
     sa.Index("runs_by_workflow", "session_id", "workflow_id", "id"),
     sa.Index("runs_by_state", "state", "ended"),
+    sa.Index(
+        "runs_gone_wrong", "status", "id", sqlite_where=GONE_WRONG, postgresql_where=GONE_WRONG
+    ),
     sa.Index(
         "runs_by_key",
         "session_id",

@@ -91,6 +91,7 @@ class SqliteFile:
         connection = sqlite3.connect(self.path, timeout=_BUSY_SECONDS, check_same_thread=False)
         connection.execute("PRAGMA journal_mode=WAL")
         connection.execute(self._synchronous)
+        connection.execute("PRAGMA secure_delete=FAST")  # some builds write zeros over freed pages
         return connection
 
     def look_up(self, sql: str, key: Row) -> Sequence[Row]:
@@ -129,12 +130,12 @@ class SqliteFile:
             began = perf_counter()
         return perf_counter() - began
 
-    def write_alone(self, name: str, row: Row, *, wait: bool) -> int:
+    def write_alone(self, name: str, rows: Sequence[Row], *, wait: bool) -> list[int]:
         self._writer.execute("PRAGMA synchronous=NORMAL")
         try:
             self._begin(wait)
             with self._writer as connection:
-                return connection.execute(self.statements[name], row).rowcount
+                return [connection.execute(self.statements[name], row).rowcount for row in rows]
         finally:
             self._writer.execute(self._synchronous)
 

@@ -8,7 +8,7 @@ import msgspec
 import sqlalchemy as sa
 import trio
 
-from yukta import Unavailable
+from yukta import Status, Unavailable
 from yukta.journal import (
     Chunk,
     Deposed,
@@ -23,7 +23,7 @@ from yukta.journal import (
 from yukta_plugins.sql_store.checksums import stamped
 from yukta_plugins.sql_store.link import Link, ServerLink
 from yukta_plugins.sql_store.pruning import Place, expire_step, prune_step
-from yukta_plugins.sql_store.schema import State, audit, chunks, documents, runs
+from yukta_plugins.sql_store.schema import GONE_WRONG, State, audit, chunks, documents, runs
 from yukta_plugins.sql_store.sharing import SqlSharing
 from yukta_plugins.sql_store.spool import LARGEST_ENTRY, chunks_of
 from yukta_plugins.sql_store.statements import CHUNK_COLUMNS, RUN_COLUMNS
@@ -216,6 +216,8 @@ class SqlStore:
         page = page.filter_by(**{name: str(v) for name, v in wanted.items() if v is not None})
         if query.status is not None and not query.status.is_final:
             page = page.where(runs.c.state == State.OPEN)  # which an index finds
+        elif query.status not in (None, Status.SUCCESS):
+            page = page.where(GONE_WRONG)
         if query.before is not None:
             page = page.where(runs.c.id < query.before)
         if query.text:

@@ -47,6 +47,14 @@ def upgrade() -> None:
     op.create_index("runs_by_session", "runs", ["session_id", "id"])
     op.create_index("runs_by_workflow", "runs", ["session_id", "workflow_id", "id"])
     op.create_index("runs_by_state", "runs", ["state", "ended"])
+    gone_wrong = sa.text("status <> 'SUCCESS' AND ended IS NOT NULL")
+    op.create_index(
+        "runs_gone_wrong",
+        "runs",
+        ["status", "id"],
+        sqlite_where=gone_wrong,
+        postgresql_where=gone_wrong,
+    )
     op.create_index(
         "runs_by_key",
         "runs",
