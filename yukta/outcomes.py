@@ -47,9 +47,11 @@ class Wait(Directive):
     """Parks the message without a task. `process` is then called again, with `ctx.wake` set.
 
     `memo` is any JSON value, and comes back as `ctx.wake.memo`. The message keeps its slot.
+    `notes` are added to `ctx.wake.notes`. Each is stored once, and a memo whole at every wait.
     """
 
     memo: Any = attrs.field(default=None, kw_only=True)
+    notes: Sequence[Any] = attrs.field(default=(), kw_only=True)
 
 
 @attrs.frozen
@@ -101,7 +103,7 @@ class ChildEnd(msgspec.Struct, frozen=True):
     traceback: str | None = None
 
 
-class Wake(msgspec.Struct, frozen=True):
+class Wake(msgspec.Struct, frozen=True, omit_defaults=True):
     """Why a wait ended. `timed_out` is set when the timeout of a signal or a child ran out."""
 
     memo: Json = None
@@ -109,3 +111,5 @@ class Wake(msgspec.Struct, frozen=True):
     answer: Answer | None = None
     child: ChildEnd | None = None
     checkpoint: bool = False
+    notes: Sequence[Json] = ()
+    """Those of all this message's waits at this node, also in earlier tries. Never change them."""

@@ -38,7 +38,7 @@ class ToolApprovals:
     def needs_approval(self, tool: str) -> bool:
         return "*" in self.require_approval or tool in self.require_approval
 
-    def approval_of(self, call: Json, memo: Json) -> AwaitSignal:
+    def approval_of(self, call: Json, memo: Json = None) -> AwaitSignal:
         seconds = self.approval_timeout_seconds
         return AwaitSignal(self.approval_signal, seconds, shown=call, memo=memo)
 

@@ -249,3 +249,25 @@ async def test_a_killed_agent_pays_for_nothing_twice_and_remembers_its_spending(
     # Each reply costs 11 tokens. Only the request that never got one is sent again.
     assert second.stdout == b"tool 3\nBudgetSpent: the budget is spent: 44 of 40 tokens\n"
     assert [len(each.body["messages"]) for each in model.seen] == [1, 3, 5, 5, 7]
+
+
+async def test_a_long_conversation_is_stored_about_once(database, model):
+    def page(number: int) -> str:
+        return f"{number:<5000}."
+
+    written = []
+
+    class Counting:
+        @yukta.hookimpl(wrapper=True)
+        def yukta_store(self):
+            store = yield
+            commit = store.commit
+            store.commit = lambda: written.append(store.queue.size) or commit()
+            return store
+
+    model.replies = [*(calling(("page", {"number": n})) for n in range(30)), Says("Read")]
+    async with yukta.open_engine(database, plugins=[Counting()]) as engine:
+        [output] = await results(engine, agent_flow(model, page, max_turns=31), "Read")
+    assert [call["result"] for call in output["toolCalls"]] == list(map(page, range(30)))
+    # Snapshots and the result repeat it a few times. Whole at each step, it would be 20 MB.
+    assert 30 * 5000 < sum(written) < 10 * 30 * 5000

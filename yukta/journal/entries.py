@@ -15,7 +15,7 @@ from msgspec.structs import astuple
 from yukta.journal.records import CHANGING_FACTS, Chunk, Feed, NodeRow, RunFacts, RunRecord
 from yukta.runtime.deliveries import Delivery, Progress
 from yukta.runtime.outputs_kept import Sent, store_outputs
-from yukta.values import encode
+from yukta.values import Json, encode
 
 if TYPE_CHECKING:
     from yukta.journal.committer import Committer
@@ -31,13 +31,14 @@ _CHANGING = slice(_FIRST_CHANGING, _FIRST_CHANGING + len(CHANGING_FACTS))
 _FIELD_TYPES = {field.name: field.type for field in msgspec.structs.fields(RunFacts)}
 
 
-class Entry(msgspec.Struct, array_like=True):
+class Entry(msgspec.Struct, array_like=True, omit_defaults=True):
     facts: dict[str, Any]
     nodes: Sequence[NodeRow]
     opened: Sequence[tuple[int, Delivery]]  # with the index of its node
     progressed: Sequence[tuple[int, Progress]]
     closed: Sequence[int]
     sent: Sequence[Sent]  # added to the buffer of outputs, which empties when `output_count` moves
+    noted: Sequence[tuple[int, Sequence[Json]]] = ()  # added to the notes of deliveries
 
 
 _decode_entry = msgspec.json.Decoder(Entry).decode
@@ -58,6 +59,8 @@ def replay(
         deliveries.update((pair[1].id, pair) for pair in entry.opened)
         for id, progress in entry.progressed:
             deliveries[id][1].progress = progress
+        for id, notes in entry.noted:
+            deliveries[id][1].notes = [*deliveries[id][1].notes, *notes]
         for id in entry.closed:
             del deliveries[id]
     for name, value in facts.items():
@@ -82,8 +85,8 @@ class Journal:
     """Notes what changes in a run, and writes it when the committer asks."""
 
     __slots__ = (
-        "_closed", "_committer", "_dirty", "_facts", "_held_back", "_opened", "_progressed",
-        "_room", "_run", "_sent", "_unflushed", "backlog", "nodes", "position",
+        "_closed", "_committer", "_dirty", "_facts", "_held_back", "_noted", "_opened",
+        "_progressed", "_room", "_run", "_sent", "_unflushed", "backlog", "nodes", "position",
     )  # fmt: skip
 
     def __init__(self, run: "Run", committer: "Committer") -> None:
@@ -95,6 +98,7 @@ class Journal:
         self._opened: dict[int, tuple[int, Delivery]] = {}
         self._progressed: dict[int, Delivery] = {}
         self._closed: list[int] = []
+        self._noted: Sequence[tuple[int, Sequence[Json]]] = ()
         self._unflushed: tuple[Lane, ...] = ()
         self._held_back: tuple[Lane, ...] = ()
 
@@ -124,6 +128,10 @@ class Journal:
             self._progressed[delivery.id] = delivery
         if not self._dirty:
             self.touch()
+
+    def noted(self, delivery: Delivery, notes: Sequence[Json]) -> None:
+        if delivery.id not in self._opened:
+            self._noted = [*self._noted, (delivery.id, notes)]
 
     def closed(self, deliveries: Sequence[Delivery]) -> None:
         for delivery in deliveries:
@@ -177,14 +185,15 @@ class Journal:
         if snapshot:
             self.nodes = list(range(len(record.outline.nodes)))
             opened, progressed, closed = list(run.deliveries()), [], []
+            self._noted = ()
         else:
             opened, closed = list(self._opened.values()), self._closed
             progressed = [(id, delivery.progress) for id, delivery in self._progressed.items()]
         nodes = [record.node_row(index) for index in set(self.nodes)]
         facts = self._changed_facts(snapshot)
         sent = run.sent if "output_count" in facts else run.sent[self._sent :]
-        data = encode(Entry(facts, nodes, opened, progressed, closed, sent))
-        self._sent = len(run.sent)
+        data = encode(Entry(facts, nodes, opened, progressed, closed, sent, self._noted))
+        self._sent, self._noted = len(run.sent), ()
         self.nodes, self._opened, self._progressed, self._closed = [], {}, {}, []
         self._room = _SMALLEST_WORTH_A_SNAPSHOT + len(data) if snapshot else self._room - len(data)
         run.file.append(_JOURNAL, Chunk(self.position, 1, 0, 0, data), 1 if snapshot else None)

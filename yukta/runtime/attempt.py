@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import trio
+from msgspec.structs import replace
 
 from yukta import events
 from yukta.control.compensation import note_done
@@ -77,6 +78,8 @@ class Attempt:
             lane, delivery = self.lane, self.delivery
             ctx = self._ctx = Context(lane, self)
             ctx.message, ctx.wake = lane.message(delivery), delivery.progress.wake
+            if ctx.wake is not None and delivery.notes:
+                ctx.wake = replace(ctx.wake, notes=delivery.notes)
             if lane.node.policy.counts_attempts:
                 metadata = delivery.envelope.metadata | {"attempt": self.number}
                 ctx.message = ctx.message.replace(metadata=metadata)

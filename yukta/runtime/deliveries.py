@@ -53,7 +53,7 @@ class Progress(msgspec.Struct, gc=False, omit_defaults=True):
 NOT_BEGUN = Progress()
 
 
-class Delivery(msgspec.Struct, eq=False, gc=False, array_like=True):
+class Delivery(msgspec.Struct, eq=False, gc=False, array_like=True, omit_defaults=True):
     id: int
     edge: int  # its position among the node's incoming edges
     payload: Json
@@ -61,3 +61,4 @@ class Delivery(msgspec.Struct, eq=False, gc=False, array_like=True):
     turns: Turns
     progress: Progress
     dropped_by: int | None = None  # at a join: the node at which this path lost the message
+    notes: Sequence[Json] = ()  # apart from its progress, which is stored anew at each change

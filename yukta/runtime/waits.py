@@ -21,6 +21,15 @@ MAX_DEPTH = 5
 
 def park(lane: "Lane", delivery: Delivery, wait: Wait, ctx: Context) -> None:
     """Raises, with nothing changed, if the wait cannot be honoured."""
+    notes = ctx._sealed(list(wait.notes), "notes") if wait.notes else ()
+    _park(lane, delivery, wait, ctx)
+    if notes:
+        delivery.notes = [*delivery.notes, *notes]
+        if lane.run.journal is not None:
+            lane.run.journal.noted(delivery, notes)
+
+
+def _park(lane: "Lane", delivery: Delivery, wait: Wait, ctx: Context) -> None:
     runtime = lane.run.runtime
     now, memo = runtime.clock.now(), wait.memo
     memo = memo if memo is None else ctx._sealed(memo, "memo")

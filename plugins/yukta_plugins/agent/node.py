@@ -106,7 +106,7 @@ class Agent(ToolApprovals, ModelConfig):
         return self.with_approvals(Traits(concurrency=self.concurrency, idle_timeout=None))
 
     async def process(self, message: Message, ctx: Context) -> Any:
-        story = Transcript.read(ctx.wake.memo) if ctx.wake else await self._begin(ctx)
+        story = Transcript.read(ctx.wake) if ctx.wake else await self._begin(ctx)
         if not (pending := story.pending):
             await self._ask_the_model(story, ctx)
             if not story.pending:
@@ -119,13 +119,13 @@ class Agent(ToolApprovals, ModelConfig):
             await self._use_tool(story, message, ctx)
         elif ctx.wake is None or ctx.wake.checkpoint:
             shown = {"tool": pending[0]["tool"], "arguments": pending[0]["arguments"]}
-            return self.approval_of(shown, memo=story.written())
+            return story.kept_by(self.approval_of(shown))
         elif refusal := self.refusal_in(ctx.wake):
             self.budget.give_back_tool_call(ctx)
             self._note(story, refusal, False, ctx)
         else:
             story.approved = True
-        return Checkpoint(memo=story.written())
+        return story.kept_by(Checkpoint())
 
     async def _begin(self, ctx: Context) -> Transcript:
         offered = [await server.list_tools(ctx) for server in self.mcp_servers]

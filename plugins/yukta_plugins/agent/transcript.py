@@ -1,8 +1,9 @@
 """All that an agent has done for one message. It is stored after each step."""
 
+import attrs
 import msgspec
 
-from yukta.plugin import Json
+from yukta.plugin import Json, Wait, Wake
 from yukta_plugins.models import Reply
 
 _ERROR = "Error: "
@@ -23,13 +24,19 @@ class Transcript(msgspec.Struct):
     input_tokens: int | None = 0
     output_tokens: int | None = 0
     cost: float | None = 0
+    stored_turns: int = 0
+    """How many of `turns` are the last notes of the message. No memo holds a turn."""
 
     @classmethod
-    def read(cls, memo: Json) -> "Transcript":
-        return msgspec.convert(memo, cls)
+    def read(cls, wake: Wake) -> "Transcript":
+        story = msgspec.convert(wake.memo, cls)
+        story.turns = list(wake.notes[len(wake.notes) - story.stored_turns :])
+        return story
 
-    def written(self) -> Json:
-        return msgspec.to_builtins(self)
+    def kept_by(self, wait: Wait) -> Wait:
+        rest = msgspec.structs.replace(self, turns=[], stored_turns=len(self.turns))
+        new_turns = self.turns[self.stored_turns :]
+        return attrs.evolve(wait, memo=msgspec.to_builtins(rest), notes=new_turns)
 
     def _calls(self) -> list[Json]:
         asked = (call for turn in self.turns for call in turn.get("actions", ()))
