@@ -204,6 +204,26 @@ async def test_gates_survive_a_restart(database, autojump_clock, work):
     assert (oldest.command, oldest.node_id, oldest.actor) == ("SetBreakpointCommand", "work", "ops")
 
 
+@pytest.mark.parametrize(("still_stepping", "expected"), [(True, [0]), (False, [])])
+async def test_a_step_survives_a_restart(database, autojump_clock, still_stepping, expected):
+    async def endless(item):
+        await trio.sleep_forever()
+
+    async with yukta.open_engine(database, settings=QUICK) as engine:
+        run = await paused(engine, pipeline(endless), 3)
+        await run.node("work").pause()
+        await run.resume()
+        await run.node("work").step_mode(True)
+        await run.node("work").step()
+        assert await settled(run) == []
+        if not still_stepping:
+            await run.node("work").step_mode(False)
+            await run.node("work").pause()
+    async with yukta.open_engine(database, settings=QUICK) as engine:
+        await engine.define("test", pipeline(awaited))
+        assert await settled(await engine.execution(run.id)) == expected
+
+
 async def test_an_answer_to_a_paused_node_waits_for_the_resume(engine, autojump_clock):
     run = await start(engine, chain(node("ask", "WAIT_FOR_SIGNAL", signal="ok")))
     [approval] = await open_approvals(engine)

@@ -37,6 +37,7 @@ class Progress(msgspec.Struct, gc=False, omit_defaults=True):
     deaths: int = 0
     held: bool = False  # at a gate, before a node that has no inbox
     lost: bool = False  # and its payload, which has no JSON form, is only in that process
+    stepped: bool = False  # let in by a step, so a pause does not halt it
     attempt: int = 1
     outputs: Sequence[Output] = ()  # held back until the deliveries before it are done
     done: bool = False

@@ -58,7 +58,7 @@ class Lane(Station):
         self.batch_size = 16  # grows while the pure nodes downstream keep within a time slice
         self._outbox: _Outbox | None = None
         self._halted: tuple[Delivery, ...] = ()  # due for an attempt, and paused
-        self._stepped: tuple[int, ...] = ()  # let in by a step, so a pause does not halt them
+        self._stepped: tuple[int, ...] = ()  # those whose progress is marked so
         self.interruptions: dict[int, int] | None = None  # how many, by delivery
         self.heartbeat_at: float | None = None
         self.clocks_held_at: float | None = None
@@ -91,6 +91,9 @@ class Lane(Station):
         self.slots_used = sum(not delivery.progress.done for delivery in begun)
         self.open += len(begun)
         self.run.open += len(begun)
+        if stepped := tuple(delivery.id for delivery in begun if delivery.progress.stepped):
+            self._stepped = stepped
+            self.hold_clocks(clocks_are_held(self.run, self.node))
         for delivery in begun:
             if delivery.progress.parked is not None:
                 wait_again(self, delivery, children)
@@ -121,14 +124,14 @@ class Lane(Station):
             elif self.run.memory(self.node).skipping:
                 self._pass_untouched(inbox.popleft())
             else:
-                if self.run.memory(self.node).stepping:
-                    self._note_step(inbox[0])
-                self._activate(inbox.popleft())
+                self._activate(inbox.popleft(), self.run.memory(self.node).stepping)
         if self._feeders and len(inbox) <= INBOX_SIZE // 2:
             self.let_feeders_go()
 
-    def _activate(self, delivery: Delivery) -> None:
+    def _activate(self, delivery: Delivery, by_step: bool = False) -> None:
         delivery.progress = Progress(True)
+        if by_step:
+            self._note_step(delivery)
         self.active[delivery.id] = delivery
         self.slots_used += 1
         Attempt(self, delivery)
@@ -153,7 +156,13 @@ class Lane(Station):
 
     def _note_step(self, delivery: Delivery) -> None:
         self._stepped = (*(id for id in self._stepped if id in self.active), delivery.id)
+        self._mark_stepped(delivery, True)
         self.hold_clocks(True)
+
+    def _mark_stepped(self, delivery: Delivery, stepped: bool) -> None:
+        delivery.progress.stepped = stepped
+        if self.run.journal is not None:
+            self.run.journal.progressed(delivery)
 
     def _pass_untouched(self, delivery: Delivery) -> None:
         output = DEFAULT_PORT, delivery.payload, delivery.envelope
@@ -183,6 +192,8 @@ class Lane(Station):
     def hold_clocks(self, held: bool) -> None:
         super().hold_clocks(held)
         if not self.run.memory(self.node).stepping:
+            for id in self.active.keys() & self._stepped:
+                self._mark_stepped(self.active[id], False)
             self._stepped = ()
         # Step mode holds the deadline, but a call that a step began can time out.
         held = held and is_halted(self.run, self.node) and not self._stepped
