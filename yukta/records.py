@@ -6,6 +6,7 @@ Reading reports every fault, each with its field. A field's key is its name in c
 
 import difflib
 import functools
+import heapq
 import math
 import re
 import types
@@ -27,6 +28,7 @@ Record = TypeVar("Record")
 
 # A comma in brackets, as in the pattern `a{1,3}`, or after a backslash, separates nothing.
 _LIST_ITEM = re.compile(r"(?:\\.|\{[^{}]*\}|\[[^\[\]]*\]|\([^()]*\)|[^,])+", re.DOTALL)
+_COMPARED_NAMES = 20
 _SECONDS_PER_UNIT = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
@@ -50,7 +52,15 @@ def fields_by_key(cls: type) -> "dict[str, attrs.Attribute[Any]]":
 def nearest(name: str, known: Collection[str]) -> str:
     """A hint to append to a message about an unknown *name*."""
     by_lower_case = {candidate.lower(): candidate for candidate in known}
-    close = difflib.get_close_matches(name[:256].lower(), by_lower_case, n=1, cutoff=0.5)
+    matcher = difflib.SequenceMatcher(b=(wanted := name[:256].lower()))
+
+    def shared_letters(candidate: str) -> float:
+        matcher.set_seq1(candidate)
+        return matcher.quick_ratio()
+
+    # The full comparison takes quadratic time or worse, so only the likeliest get it.
+    likeliest = heapq.nlargest(_COMPARED_NAMES, by_lower_case, key=shared_letters)
+    close = difflib.get_close_matches(wanted, likeliest, n=1, cutoff=0.5)
     return f"; did you mean {by_lower_case[close[0]]!r}?" if close else ""
 
 

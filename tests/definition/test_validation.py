@@ -1,3 +1,4 @@
+import difflib
 import json
 
 import pytest
@@ -121,3 +122,13 @@ async def test_a_bad_file_is_refused_clearly(engine, tmp_path, text, fault):
     (tmp_path / "s.json").write_text(text)
     with pytest.raises(yukta.Invalid, match=fault):
         await engine.load(tmp_path / "s.json")
+
+
+async def test_hints_at_many_misspelt_ids_take_few_comparisons(engine, monkeypatch):
+    compared, ratio = [], difflib.SequenceMatcher.ratio
+    monkeypatch.setattr(difflib.SequenceMatcher, "ratio", lambda m: compared.append(1) or ratio(m))
+    flow = chain(*(delay(f"wait-{number}") for number in range(100)))
+    flow["edges"] += [{"source": "in", "target": f"wiat-{number}"} for number in range(42, 142)]
+    found = await problems(engine, flow)
+    assert found[0].endswith("there is no node 'wiat-42'; did you mean 'wait-42'?")
+    assert len(found) == 100 and len(compared) < 1000

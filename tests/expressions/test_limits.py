@@ -44,6 +44,12 @@ def test_chains_work_up_to_the_limits(text, result, evaluate):
         pytest.param(Expression, "{" * 4000 + "}" * 4000, "nested", id="lists"),
         pytest.param(Expression, "a.![" * 1000 + "1" + "]" * 1000, "nested", id="loops"),
         pytest.param(Expression, "9" * 9000, "4,096 bits", id="integer"),
+        pytest.param(
+            Expression,
+            " or ".join(rf"a matches '\pL{{{count}}}'" for count in range(300, 400)),
+            "too large together",
+            id="patterns",
+        ),
         pytest.param(Template, "{{#if a}}" * 101 + "{{/if}}" * 101, "nested", id="blocks"),
         pytest.param(Template, "{{#if a}}" * 1000, "nested", id="open blocks"),
         pytest.param(

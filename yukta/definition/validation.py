@@ -23,6 +23,7 @@ from yukta.records import fields_by_key, nearest
 
 _PER_MESSAGE = ("retry", "elementTimeoutMs", "concurrency", "limit", "rate", "compensate")
 _PER_FAILURE = ("onError", "failureBudget", "deadLetter")
+_MOST_HINTS = 10  # at the ids of nodes; each is a search through them all
 
 
 @attrs.frozen
@@ -161,12 +162,13 @@ class _Check:
             site.refuse(key, message)
 
     def link_edges(self) -> Iterable[tuple[str, str]]:
-        seen = set()
+        seen, hints = set(), dict[str, str]()
         for index, edge in enumerate(self.workflow.edges):
             if unknown := [end for end in (edge.source, edge.target) if end not in self.sites]:
                 for end in unknown:
-                    hint = nearest(end, self.sites)
-                    self.refuse(f"there is no node {end!r}{hint}", f"edges[{index}]")
+                    if end not in hints and len(hints) < _MOST_HINTS:
+                        hints[end] = nearest(end, self.sites)
+                    self.refuse(f"there is no node {end!r}{hints.get(end, '')}", f"edges[{index}]")
                 continue
             yield edge.source, edge.target
             source, target = self.nodes.get(edge.source), self.nodes.get(edge.target)

@@ -8,7 +8,7 @@ from yukta.expressions import _closures as closures
 from yukta.expressions import _tree as tree
 from yukta.expressions._closures import Frame, Run
 from yukta.expressions._errors import EvaluationError, ExpressionSyntaxError
-from yukta.expressions._limits import MAX_NESTING, too_deep
+from yukta.expressions._limits import MAX_NESTING, MAX_PATTERN_STEPS, too_deep
 from yukta.expressions._members import map_key, methods_named
 from yukta.expressions._operators import BINARY, UNARY
 from yukta.expressions._regex import check_pattern
@@ -55,11 +55,6 @@ def _keys(steps: Sequence[tree.Step]) -> list[str]:
     return [str(key) for key in takewhile(lambda key: key is not None, map(_key, steps))]
 
 
-def _check_regex(node: tree.Node) -> None:
-    if isinstance(node, tree.Literal) and isinstance(node.value, str):
-        check_pattern(node.value, node.position)
-
-
 class _Compiler:
     def __init__(self) -> None:
         self.needs_frame = False
@@ -69,6 +64,7 @@ class _Compiler:
         self._depth = 0
         self._operations = 0
         self._position = 0
+        self._pattern_sizes: dict[str, int] = {}
 
     def node(self, node: tree.Node) -> Run:
         self._depth += 1
@@ -120,6 +116,14 @@ class _Compiler:
             return map_key(node.value)
         return tree.bare_word(node) or self.node(node)
 
+    def _check_regex(self, node: tree.Node) -> None:
+        """A dozen characters, such as `\\pL{400}`, can take a tenth of a second to compile."""
+        if isinstance(node, tree.Literal) and isinstance(node.value, str):
+            self._pattern_sizes[node.value] = check_pattern(node.value, node.position)
+            if sum(self._pattern_sizes.values()) > MAX_PATTERN_STEPS:
+                problem = "the regular expressions are too large together; lower their counts"
+                raise ExpressionSyntaxError(problem, node.position)
+
     def _count_operation(self) -> bool:
         """Note work that grows with the data, and tell whether it should watch the clock."""
         self._operations += 1
@@ -131,7 +135,7 @@ class _Compiler:
         first = self.node(node.first)
         symbol, right = node.rest[0]
         if symbol == "matches":
-            _check_regex(right)
+            self._check_regex(right)
         if len(node.rest) == 1 and isinstance(right, tree.Literal):
             run = closures.with_constant(first, self._payload_key(node.first), symbol, right.value)
             if symbol in ("==", "!="):
@@ -195,7 +199,7 @@ class _Compiler:
         except EvaluationError as error:
             raise ExpressionSyntaxError(str(error), call.position) from None
         if call.name in ("matches", "split"):
-            _check_regex(call.arguments[0])
+            self._check_regex(call.arguments[0])
         arguments = [self.node(argument) for argument in call.arguments]
         return closures.call_step(call.name, methods, arguments, self._count_operation())
 

@@ -27,10 +27,10 @@ def _compiled(pattern: str) -> Any:
         raise invalid(error.args[0].partition(b":")[0].decode()) from None
 
 
-def check_pattern(pattern: str, position: int) -> None:
-    """Refuse a pattern, written at *position*, that could never be used."""
+def check_pattern(pattern: str, position: int) -> int:
+    """Refuse a pattern, written at *position*, that could never be used. Returns its size."""
     try:
-        _compiled(pattern)
+        return int(_compiled(pattern).programsize)
     except EvaluationError as error:
         raise ExpressionSyntaxError(str(error), position) from None
 
