@@ -3,6 +3,7 @@
 import atexit
 import functools
 import json
+import re
 import sys
 import tempfile
 import types
@@ -127,6 +128,8 @@ class _Writer:
         choices, whole = self._choices, session(self.workflow())
         while choices.one_in(6):
             part = choices.pick(list(_containers_in(whole)))
+            if choices.one_in(8):
+                _multiply(part, choices.pick((30, 400, 1500)))
             places = [*part, self.word()] if type(part) is dict else range(len(part))
             part[choices.pick(places)] = self.anything()
         return whole
@@ -137,6 +140,16 @@ def _containers_in(value):
         yield value
         for item in value.values() if type(value) is dict else value:
             yield from _containers_in(item)
+
+
+def _multiply(container, times):
+    """Add copies of its last entry, each with a name of its own."""
+    if type(container) is dict:
+        key, value = [*container.items()][-1]
+        container |= {f"{key[:300]}{n}": value for n in range(times) if len(repr(value)) < 300}
+    elif len(text := json.dumps(container[-1])) < 500:
+        renamed = (re.sub(r'(nodeId|target)": "', rf"\g<0>{n}", text) for n in range(times))
+        container += map(json.loads, renamed)
 
 
 def _validate(source):

@@ -4,6 +4,7 @@ import argparse
 import contextlib
 import random
 import shutil
+import signal
 import sys
 import tempfile
 import traceback
@@ -164,6 +165,7 @@ def _open_store(name, folder, stack):
 
 
 def main():
+    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))  # to clean up
     options, folder = _options(), Path(tempfile.mkdtemp(prefix="yukta-soak-"))
     with contextlib.ExitStack() as stack:
         soak = Soak(options, folder, _open_store(options.store, folder, stack))

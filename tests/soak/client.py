@@ -24,7 +24,7 @@ def excused_by_death(life):
     try:
         yield
     except* (*_BROKEN, *_SOCKET_BROKEN) as broken:
-        assert life.is_over, f"a living server broke a connection: {broken.exceptions[0]!r}"
+        assert life.over.is_set(), f"a living server broke a connection: {broken.exceptions[0]!r}"
     else:
         return
     raise Lost
@@ -60,7 +60,7 @@ class Connection:
         return event
 
     def keep_for(self, life):
-        if life.is_over or self._http.their_state is not h11.DONE:
+        if life.over.is_set() or self._http.their_state is not h11.DONE:
             return self.close()
         self._http.start_next_cycle()
         self.last_used = trio.current_time()
@@ -128,7 +128,14 @@ class Client:
 
     @contextlib.asynccontextmanager
     async def socket(self, rudely=False):
+        life = await self.server.life()
+
+        async def break_at_death():  # trio-websocket waits for ever for a handshake that is cut off
+            await life.over.wait()
+            raise trio.BrokenResourceError
+
         async with self.connected(rudely) as connection, trio.open_nursery() as nursery:
+            nursery.start_soon(break_at_death)
             yield await trio_websocket.wrap_client_stream(
                 nursery, connection.stream, "localhost", "/engine/ws", max_message_size=1 << 26
             )

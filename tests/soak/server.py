@@ -29,7 +29,7 @@ class Life:
     def __init__(self, process, port):
         self.process, self.port, self.began = process, port, trio.current_time()
         self.samples, self.idle_connections = [], []
-        self.is_over, self.cpu_seconds = False, 0
+        self.over, self.cpu_seconds = trio.Event(), 0
 
     def measure(self):
         folder = Path("/proc", str(self.process.process.pid))
@@ -67,7 +67,7 @@ class Server:
     def kill(self):
         self._is_up = trio.Event()
         for life in self.lives:
-            life.is_over = True
+            life.over.set()
             while life.idle_connections:
                 life.idle_connections.pop().close()
         if self._process:
