@@ -1,8 +1,8 @@
 """Chromium, a real server in a thread, and short ways to use the page."""
 
 import contextlib
-import queue
 import shutil
+import socket
 import threading
 
 import httpx2
@@ -41,13 +41,14 @@ def chromium():
 class Server:
     """*flows* are Python workflows, for the session `test`."""
 
-    def __init__(self, *flows, keys=False, prefix="", store=":memory:", port=0, **options):
+    def __init__(self, port, *flows, keys=False, prefix="", store=":memory:", **options):
         quick = {"yukta.execution-log.fsync": False, "yukta.execution.shutdown-timeout": "0s"}
         options["settings"] = quick | ({"yukta.api-keys": KEYS} if keys else {})
-        ready = queue.Queue()
+        ready = threading.Event()
 
         async def serve():
-            [listener] = await trio.open_tcp_listeners(port, host="127.0.0.1")
+            listening = socket.create_server(("127.0.0.1", port), reuse_port=True)
+            listener = trio.SocketListener(trio.socket.from_stdlib_socket(listening))
             async with (
                 yukta.open_engine(store, **options) as self.engine,
                 open_server([listener]) as server,
@@ -56,13 +57,13 @@ class Server:
                     await self.engine.define("test", *flows)
                 server.serve(yukta_http.create_app(self.engine, prefix=prefix))
                 self._token, self._over = trio.lowlevel.current_trio_token(), trio.Event()
-                ready.put(listener.socket.getsockname()[1])
+                ready.set()
                 await self._over.wait()
 
         self._thread = threading.Thread(target=trio.run, args=[serve], daemon=True)
         self._thread.start()
-        self.port = ready.get(timeout=60)
-        self.url = f"http://127.0.0.1:{self.port}{prefix}"
+        assert ready.wait(60)
+        self.url = f"http://127.0.0.1:{port}{prefix}"
         self.http = httpx2.Client(
             base_url=self.url,
             headers={"X-API-Key": "ADMIN-key"},

@@ -116,7 +116,8 @@ def test_a_node_is_found_among_500_and_left_by_keyboard(page, serve):
     steps = [node(f"step-{number}", "FILTER", condition="true") for number in range(498)]
     server.load(chain(*steps))
     page.goto(f"{server.url}/#/runs/{server.start()}")
-    expect(page.locator(".node")).to_have_count(500)
+    expect(page.locator('[data-node="step-3"]')).to_be_in_viewport()
+    assert page.locator(".node").count() < 100
     assert page.locator(".timeline-row").count() < 100
     fill(page, "Find a node", "step-400")
     page.keyboard.press("Enter")
@@ -125,3 +126,5 @@ def test_a_node_is_found_among_500_and_left_by_keyboard(page, serve):
     page.keyboard.press("ArrowDown")
     expect(page.locator('[data-node="step-401"]')).to_be_focused()
     expect(page.get_by_role("heading", name="step-401")).to_be_visible()
+    page.keyboard.press("0")
+    expect(page.locator(".node")).to_have_count(500)

@@ -36,7 +36,6 @@ def test_each_key_is_offered_only_what_it_may_do(page, serve):
         press(page, "Sign out")
         expect(page.get_by_label("API key")).to_be_visible()
         page.go_back()
-        page.reload()
 
 
 def test_limits_schedules_plugins_and_the_audit(page, serve):
@@ -95,7 +94,7 @@ def test_the_page_tells_of_a_lost_server_and_goes_on_when_it_is_back(
     expect(run_status(page)).to_have_text("Needs approval")
     server.close()
     expect(page.locator(".trouble")).to_contain_text("The server cannot be reached")
-    serve(store=database, port=server.port)
+    serve(store=database)
     press(page, "Approve")
     expect(results.locator(".output-row")).to_contain_text(['{"copied":{"n":1}}'])
     expect(page.locator(".trouble")).to_be_empty()

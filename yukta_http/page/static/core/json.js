@@ -3,10 +3,12 @@
 
 const MARK = "\uf8ff#";
 const NUMERIC_KEY = /([{,]\s*")(\d+"\s*:)/g;
+// Most texts have only short whole numbers, and are read several times faster without a reviver.
+const MAY_BE_INEXACT = /(^|[\s[,]|":|\s:)(-0|-?\d{16}|-?\d+[.eE])/;
 
 export function parse(text) {
   const marked = text.replace(NUMERIC_KEY, `$1${MARK}$2`);
-  if (marked === text) return JSON.parse(text, keepNumber);
+  if (marked === text) return JSON.parse(text, MAY_BE_INEXACT.test(text) ? keepNumber : undefined);
   JSON.parse(text); // so that an error names a position in the text as it was given
   return JSON.parse(marked, (key, value, context) => {
     if (!isObject(value)) return keepNumber(key, value, context);

@@ -20,7 +20,7 @@ export function landmarks(lines) {
 }
 
 export function marksOf(problems, lines) {
-  const { nodes, edges } = landmarks(lines);
+  const { nodes, edges } = landmarks(problems.length ? lines : []);
   const lineOf = (problem) => {
     const edge = /^edges\[(\d+)\]/.exec(keyOf(problem));
     if (problem.line || edge) return problem.line ?? edges[edge[1]];

@@ -1,12 +1,14 @@
 // A graph to look at, move about in and pick from. With `onConnect`, its ports can be dragged.
 
-import { create, h, oncePerFrame, px, render } from "../core/dom.js";
+import { create, h, px, render } from "../core/dom.js";
 import { iconButton, searchBox } from "../parts/widgets.js";
-import { BOX_HEIGHT, curve, measure, neighbour, outlet } from "./geometry.js";
+import { contains, curve, measure, neighbour, outlet, overlaps } from "./geometry.js";
 import { boxShape, lineShape, mapShapes } from "./shapes.js";
 import { drag, Viewport } from "./viewport.js";
 
 const FEWEST_TO_SEARCH = 12;
+const MOST_DRAWN_WHOLE = 80;
+const SPARE_PIXELS = 200;
 const FAR = 0.4;
 const ZOOM_STEP = 1.3;
 const MAP = { width: 150, height: 170, least: 36 };
@@ -21,6 +23,8 @@ export class Canvas {
   #graph = measure({ boxes: [], lines: [] });
   #shapes = new Map();
   #map = [];
+  #area = null;
+  #wasFar = false;
   #wanted = null;
 
   constructor(handlers) {
@@ -34,55 +38,74 @@ export class Canvas {
     frame.addEventListener("focusin", ({ target }) => target.matches(":focus-visible") && this.reveal(target.dataset.node));
     this.element = create(h("section.graph", { "aria-label": "Graph" }, frame, this.#overlay));
     this.#viewport = new Viewport(frame, () => this.#place());
-    new ResizeObserver(oncePerFrame(() => this.#settle())).observe(frame);
+    new ResizeObserver(() => {
+      this.#viewport.measure();
+      this.#settle();
+    }).observe(frame);
   }
 
   /** `lookOf(id)` is as in shapes.js, and `kindOf(line)` a class. Returns the element. */
   show({ drawing, definition, selected = null, lookOf = () => ({}), kindOf = () => null }) {
     const isNew = drawing !== this.#shown.drawing;
     if (isNew) this.#graph = measure(drawing);
-    this.#shown = { drawing, selected };
+    const looks = new Map(drawing.boxes.map(({ nodeId }) => [nodeId, lookOf(nodeId)]));
+    this.#shown = { drawing, definition, selected, looks, kindOf };
+    this.#map = mapShapes(this.#graph.boxes, (id) => looks.get(id).tone);
+    this.#area = null;
+    if (isNew && this.#viewport.width) this.#settle();
+    else this.#place();
+    return this.element;
+  }
+
+  /** Of a large graph, only what is in view or near it. The tab stop is always there. */
+  #draw() {
+    const { definition, selected, looks, kindOf } = this.#shown;
     const { boxes, lines } = this.#graph;
+    const isLarge = boxes.size > MOST_DRAWN_WHOLE;
+    const isFar = this.#viewport.scale < FAR;
+    if (this.#area && isFar === this.#wasFar && (!isLarge || contains(this.#area, this.#viewport.area()))) return;
+    this.#area = this.#viewport.area(SPARE_PIXELS);
+    this.#wasFar = isFar;
+    const isDrawn = ({ bounds }) => !isLarge || overlaps(this.#area, bounds);
     const written = new Map(definition.nodes.map((node) => [node.nodeId, node]));
     const tabStop = boxes.has(selected) ? selected : boxes.keys().next().value;
-    const looks = new Map([...boxes.keys()].map((id) => [id, lookOf(id)]));
-    const before = isNew ? new Map() : this.#shapes;
+    const before = this.#shapes;
     this.#shapes = new Map();
-    // A description that is given again is not drawn again, and most of a large graph stands still.
+    // A description that is given again is not drawn again, and most of a graph stands still.
     const reused = (describe, item, ...facts) => {
       const [print, old] = [JSON.stringify(facts), before.get(item)];
       this.#shapes.set(item, old?.print === print ? old : { print, shape: describe(item, ...facts) });
       return this.#shapes.get(item).shape;
     };
-    const isNear = (line) => line.source === selected || line.target === selected;
+    const lineAt = (line, index) => {
+      const isNear = line.source === selected || line.target === selected;
+      return reused(lineShape, line, index, [kindOf(line), isNear && "near"]);
+    };
+    const boxOf = (box) => {
+      const id = box.nodeId;
+      const { group, color } = written.get(id) ?? {};
+      const colour = color ?? definition.groupColors?.[group];
+      return reused(boxShape, box, looks.get(id), { isSelected: id === selected, isTabStop: id === tabStop, isFar, colour, group });
+    };
+    this.#world.classList.toggle("far", isFar);
+    this.#world.classList.toggle("large", isLarge);
     render(this.#world,
-      h("svg.lines", { "aria-hidden": true },
-        lines.map((line, index) => reused(lineShape, line, index, `${kindOf(line) ?? ""}${isNear(line) ? " near" : ""}`)),
-        this.#wire,
-      ),
-      [...boxes].map(([id, box]) => {
-        const { group, color } = written.get(id) ?? {};
-        const colour = color ?? definition.groupColors?.[group];
-        return reused(boxShape, box, looks.get(id), { isSelected: id === selected, isTabStop: id === tabStop, colour, group });
-      }),
+      h("svg.lines", { "aria-hidden": true }, lines.map((line, index) => isDrawn(line) && lineAt(line, index)), this.#wire),
+      [...boxes.values()].map((box) => (box.nodeId === tabStop || isDrawn(box)) && boxOf(box)),
     );
-    this.#map = mapShapes(boxes, (id) => looks.get(id).tone);
-    if (isNew) this.#settle();
-    else this.#place();
-    return this.element;
   }
 
   /** A node that is not drawn yet is brought into view once it is. */
   reveal(id) {
     const box = this.#viewport.width ? this.#graph.boxes.get(id) : null;
     this.#wanted = box ? null : id;
-    if (box) this.#viewport.reveal(box, BOX_HEIGHT);
+    if (box) this.#viewport.reveal(box.bounds);
   }
 
   #settle() {
     const [first] = this.#graph.boxes.values();
-    if (!this.#viewport.width || !first) return;
-    if (this.#viewport.wasMoved) this.#place();
+    if (!this.#viewport.width) return;
+    if (this.#viewport.wasMoved || !first) this.#place();
     else this.#viewport.open(this.#graph, first.x);
     if (this.#wanted) this.reveal(this.#wanted);
   }
@@ -90,7 +113,7 @@ export class Canvas {
   #place() {
     const [view, graph] = [this.#viewport, this.#graph];
     this.#world.style.transform = `translate(${px(Math.round(view.x))}, ${px(Math.round(view.y))}) scale(${view.scale})`;
-    this.#world.classList.toggle("far", view.scale < FAR);
+    this.#draw();
     render(this.#overlay,
       graph.boxes.size >= FEWEST_TO_SEARCH && searchBox("Find a node", { onkeydown: (event) => this.#find(event) }),
       h(".graph-tools",
@@ -98,7 +121,7 @@ export class Canvas {
         iconButton("Zoom in", "plus", () => view.zoom(ZOOM_STEP)),
         iconButton("Show the whole graph", "fit", () => view.fit(this.#graph)),
       ),
-      graph.boxes.size > 0 && !view.shows(0, 0, graph.width, graph.height) && this.#describeMap(),
+      graph.boxes.size > 0 && !contains(view.area(), { left: 0, top: 0, right: graph.width, bottom: graph.height }) && this.#describeMap(),
     );
   }
 
@@ -113,11 +136,11 @@ export class Canvas {
       jump(start);
       drag(start, jump);
     };
-    const seen = { x: -view.x, y: -view.y, width: view.width, height: view.height };
+    const { left, top, right, bottom } = view.area();
     return h(".graph-map", { "aria-hidden": true },
       h("svg", { viewBox: `0 0 ${width} ${height}`, preserveAspectRatio: "none", style, onpointerdown },
         h("g", this.#map),
-        h("rect", Object.fromEntries(Object.entries(seen).map(([name, length]) => [name, length / view.scale]))),
+        h("rect", { x: left, y: top, width: right - left, height: bottom - top }),
       ),
     );
   }

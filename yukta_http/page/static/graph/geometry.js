@@ -5,17 +5,26 @@ const ROW_HEIGHT = 112;
 const ARROW = 7;
 const PORT_OVERHANG = 10;
 
-/** Boxes by id with their `left` and `top`, lines with their paths, and the size of it all. */
-export function measure({ boxes, lines }) {
-  const byId = new Map(boxes.map((box) => [box.nodeId, { ...box, left: box.x - box.width / 2, top: box.row * ROW_HEIGHT }]));
-  const placed = [...byId.values()];
-  const lanes = lines.flatMap((line) => line.lanes.map(([, x]) => x));
+export const contains = (outer, inner) =>
+  outer.left <= inner.left && outer.top <= inner.top && outer.right >= inner.right && outer.bottom >= inner.bottom;
+export const overlaps = (a, b) => a.left <= b.right && b.left <= a.right && a.top <= b.bottom && b.top <= a.bottom;
+
+/** Boxes by id, lines with their paths, each with its `bounds`, and the size of it all. */
+export function measure(drawing) {
+  const boxes = new Map(drawing.boxes.map((box) => [box.nodeId, placed(box)]));
+  const lines = drawing.lines.map((line) => routed(line, boxes.get(line.source), boxes.get(line.target)));
+  const all = [...boxes.values(), ...lines].map(({ bounds }) => bounds);
   return {
-    boxes: byId,
-    lines: lines.map((line) => ({ ...line, ...route(byId.get(line.source), byId.get(line.target), line) })),
-    width: [...placed.map((box) => box.left + box.width), ...lanes].reduce((a, b) => Math.max(a, b), 1),
-    height: Math.max(1, ...placed.map((box) => box.top + BOX_HEIGHT + PORT_OVERHANG)),
+    boxes,
+    lines,
+    width: Math.max(1, ...all.map(({ right }) => right)),
+    height: Math.max(1, ...all.map(({ bottom }) => bottom + PORT_OVERHANG)),
   };
+}
+
+function placed(box) {
+  const [left, top] = [box.x - box.width / 2, box.row * ROW_HEIGHT];
+  return { ...box, left, top, bounds: { left, top, right: left + box.width, bottom: top + BOX_HEIGHT } };
 }
 
 export const portShare = (box, port) => (box.ports.indexOf(port) + 0.5) / box.ports.length;
@@ -26,7 +35,11 @@ export function curve([x, y], [toX, toY]) {
   return `C${x} ${y + pull} ${toX} ${toY - pull} ${toX} ${toY}`;
 }
 
-function route(source, target, { port, lanes }) {
+function routed(line, source, target) {
+  const { port, lanes } = line;
+  const xs = [outlet(source, port)[0], target.x, ...lanes.map(([, x]) => x)];
+  const [top, bottom] = [Math.min(source.top, target.top), Math.max(source.top, target.top) + BOX_HEIGHT];
+  const bounds = { left: Math.min(...xs), top, right: Math.max(...xs), bottom };
   let at = outlet(source, port);
   let path = `M${at.join(" ")}`;
   for (const [row, x] of lanes) {
@@ -35,7 +48,7 @@ function route(source, target, { port, lanes }) {
     path += `V${at[1]}`;
   }
   const end = [target.x, target.top - ARROW];
-  return { path: path + curve(at, end), head: `M${end[0] - 4.5} ${end[1]}h9l-4.5 ${ARROW}z` };
+  return { ...line, bounds, path: path + curve(at, end), head: `M${end[0] - 4.5} ${end[1]}h9l-4.5 ${ARROW}z` };
 }
 
 /** The box that an arrow key leads to: the nearest in its row, or in the next row that way. */

@@ -1,5 +1,7 @@
 // Panning and zooming, by pointer, wheel and pinch.
 
+import { contains } from "./geometry.js";
+
 const MARGIN = 44;
 const SMALLEST = 0.01;
 const LARGEST = 2;
@@ -9,6 +11,8 @@ export class Viewport {
   x = 0;
   y = 0;
   scale = 1;
+  width = 0;
+  height = 0;
   /** Until then it keeps choosing the view itself, as the graph or the frame changes. */
   wasMoved = false;
   #frame;
@@ -20,12 +24,10 @@ export class Viewport {
     frame.addEventListener("wheel", (event) => this.#onWheel(event), { passive: false });
   }
 
-  get width() {
-    return this.#frame.clientWidth;
-  }
-
-  get height() {
-    return this.#frame.clientHeight;
+  /** Asking the frame each time would make the browser lay the page out in mid-drawing. */
+  measure() {
+    this.width = this.#frame.clientWidth;
+    this.height = this.#frame.clientHeight;
   }
 
   /** The point of the graph under a pointer. */
@@ -67,15 +69,21 @@ export class Viewport {
     this.#set(this.width / 2 - middle * scale, Math.max((this.height - size.height * scale) / 2, MARGIN), scale, false);
   }
 
-  shows(left, top, width, height) {
-    const [x, y] = [this.x + left * this.scale, this.y + top * this.scale];
-    return x >= 0 && y >= 0 && x + width * this.scale <= this.width && y + height * this.scale <= this.height;
+  /** The part of the graph that is in view, or within `spare` pixels of that. */
+  area(spare = 0) {
+    const { x, y, scale, width, height } = this;
+    return {
+      left: (-x - spare) / scale,
+      top: (-y - spare) / scale,
+      right: (width - x + spare) / scale,
+      bottom: (height - y + spare) / scale,
+    };
   }
 
-  reveal(box, height) {
+  reveal(bounds) {
     const isLegible = this.scale >= SMALLEST_LEGIBLE;
-    if (isLegible && this.shows(box.left, box.top, box.width, height)) return;
-    this.centre(box.x, box.top + height / 2, isLegible ? this.scale : 0.85);
+    if (isLegible && contains(this.area(), bounds)) return;
+    this.centre((bounds.left + bounds.right) / 2, (bounds.top + bounds.bottom) / 2, isLegible ? this.scale : 0.85);
   }
 
   #onWheel(event) {

@@ -4,9 +4,14 @@ import { create, h, oncePerFrame, px, render } from "../core/dom.js";
 import { coloured } from "./json-view.js";
 
 const LINE_HEIGHT = 20;
+const LONG_TEXT = 20_000;
+const CATCH_UP_MS = 600;
 const LONGEST_COLOURED = 2000;
 
 export class CodeEditor {
+  #text = "";
+  #timer;
+  #paintSoon = oncePerFrame(() => this.#paint());
   #lines = [""];
   #marks = new Map();
   #backdrop = create(h(".code-backdrop", { "aria-hidden": true }));
@@ -14,27 +19,35 @@ export class CodeEditor {
 
   constructor(label, text, onInput = () => {}) {
     const oninput = () => {
-      this.#changed();
+      this.#adopt(this.#area.value);
       onInput(this.text);
     };
     const onscroll = () => this.#paint();
-    this.#area = create(h("textarea", { "aria-label": label, spellcheck: "false", autocapitalize: "off", wrap: "off", oninput, onscroll }));
+    this.#area = create(h("textarea", { "aria-label": label, spellcheck: "false", autocapitalize: "off", wrap: "off", oninput, onscroll, onfocus: () => this.#catchUp() }));
     this.element = create(h(".code-editor", this.#backdrop, this.#area));
-    new ResizeObserver(oncePerFrame(onscroll)).observe(this.element);
+    new ResizeObserver(this.#paintSoon).observe(this.element);
     this.text = text;
   }
 
   get text() {
-    return this.#area.value;
+    return this.#text;
   }
 
+  /** It shows at once. The area itself, which is slow to lay out a long text, may follow later. */
   set text(text) {
-    if (text === this.text) return;
+    if (text === this.#text) return;
+    this.#adopt(text);
+    clearTimeout(this.#timer);
+    this.#timer = setTimeout(() => this.#catchUp(), CATCH_UP_MS);
+    if (text.length < LONG_TEXT || document.activeElement === this.#area) this.#catchUp();
+  }
+
+  #catchUp() {
+    if (this.#area.value === this.#text) return;
     const { scrollTop } = this.#area;
-    this.#area.value = text;
+    this.#area.value = this.#text;
     this.#area.setSelectionRange(0, 0);
     this.#area.scrollTop = scrollTop;
-    this.#changed();
   }
 
   get lines() {
@@ -44,16 +57,18 @@ export class CodeEditor {
   /** `marks` maps line numbers, from 1, to `{tone, message}`. */
   mark(marks) {
     this.#marks = marks;
-    this.#paint();
+    this.#paintSoon();
   }
 
   reveal(line) {
+    this.#catchUp();
     this.#area.scrollTop = (line - 4) * LINE_HEIGHT;
   }
 
-  #changed() {
-    this.#lines = this.text.split("\n");
-    this.#paint();
+  #adopt(text) {
+    this.#text = text;
+    this.#lines = text.split("\n");
+    this.#paintSoon();
   }
 
   #paint() {
