@@ -8,7 +8,16 @@ from playwright.sync_api import expect
 import yukta
 from tests.helpers import chain, node, workflow
 from tests.http.samples import COPY
-from tests.page.browsing import add_node, answer_dialog, box, draft_status, fill, press, save
+from tests.page.browsing import (
+    add_node,
+    answer_dialog,
+    box,
+    draft_status,
+    fill,
+    press,
+    save,
+    sign_in,
+)
 
 EDITOR = "/#/sessions/test/workflows/flow/edit"
 CHECK = node("check", "FILTER", condition="payload.n > 1")
@@ -129,3 +138,17 @@ def test_a_python_workflow_keeps_its_functions_when_it_is_edited(page, serve):
     page.get_by_role("tab", name="Results").click()
     expect(page.get_by_role("tabpanel")).to_contain_text(str(2**61 + 2))
     expect(box(page, "rest")).to_be_visible()
+
+
+def test_a_draft_outlasts_a_key_that_is_refused(page, serve, expected_errors):
+    expected_errors.append("401")
+    server = serve(keys=True)
+    server.load(chain(CHECK))
+    page.goto(server.url + EDITOR)
+    sign_in(page, "ADMIN-key")
+    fill(page, "Description", "Kept")
+    page.evaluate("sessionStorage.clear()")
+    page.locator("button.save").dispatch_event("click")  # a poll may have opened the dialog first
+    answer_dialog(page, "Sign in", {"API key": "ADMIN-key"})
+    save(page)
+    assert server.saved()["workflows"]["flow"]["description"] == "Kept"

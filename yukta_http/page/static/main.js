@@ -17,7 +17,6 @@ const top = create(h("header.top"));
 const main = create(h("main", { tabindex: -1 }));
 let screen = new Screen(main);
 let bar = new Screen(top);
-let shownAddress = location.hash;
 let isIdentified = false;
 
 async function start() {
@@ -29,7 +28,6 @@ async function navigate() {
   screen.end();
   const root = create(h(".screen"));
   const own = (screen = new Screen(root));
-  shownAddress = location.hash;
   main.ariaBusy = "true";
   main.inert = true; // the old screen stays in sight until the new one has its data
   try {
@@ -43,7 +41,7 @@ async function navigate() {
   main.ariaBusy = null;
   main.inert = false;
   render(main, root);
-  (root.querySelector("[autofocus]") ?? main).focus();
+  (root.querySelector("[data-first-focus]") ?? main).focus();
 }
 
 async function meetCaller() {
@@ -55,28 +53,47 @@ async function meetCaller() {
 
 function showFailure(own, error) {
   if (!(error instanceof ApiError)) reportError(error);
-  const title = { 0: "No connection", 401: "The key is refused", 403: "Not allowed", 404: "Not found" }[error.status] ?? "This could not be shown";
-  const ways = h(".actions", button("Try again", start, { symbol: "restart" }), linkButton("All workflows", links.home));
-  own.show(title, () => h(".page", { role: "alert" }, empty(error.status === 404 ? "search" : "alert", title, error.message, ways)));
+  const title =
+    { 0: "No connection", 401: "The key is refused", 403: "Not allowed", 404: "Not found" }[
+      error.status
+    ] ?? "This could not be shown";
+  const ways = h(
+    ".actions",
+    button("Try again", start, { symbol: "restart" }),
+    linkButton("All workflows", links.home),
+  );
+  own.show(title, () =>
+    h(
+      ".page",
+      { role: "alert" },
+      empty(error.status === 404 ? "search" : "alert", title, error.message, ways),
+    ),
+  );
   if (error.mayPass) setTimeout(() => own.signal.aborted || navigate(), RETRY_MS);
 }
 
 const mayLeave = async () =>
-  !screen.hasUnsavedWork() || confirm("Leave without saving?", "Your changes to this workflow will be lost.", "Discard changes");
+  !screen.hasUnsavedWork() ||
+  confirm(
+    "Leave without saving?",
+    "Your changes to this workflow will be lost.",
+    "Discard changes",
+  );
 
-addEventListener("hashchange", async () => {
+addEventListener("hashchange", async ({ oldURL, newURL }) => {
   if (screen.hasUnsavedWork()) {
-    const wanted = location.hash;
-    history.replaceState(null, "", shownAddress);
+    history.replaceState(null, "", oldURL);
     if (!(await mayLeave())) return;
-    history.replaceState(null, "", wanted || links.home);
+    history.replaceState(null, "", newURL);
   }
   for (const dialog of document.querySelectorAll("dialog")) dialog.close();
   navigate();
 });
 addEventListener("beforeunload", (event) => screen.hasUnsavedWork() && event.preventDefault());
 // Work that is not saved stays on the screen, behind a dialog that asks for the key.
-addEventListener("keyrefused", () => (screen.hasUnsavedWork() ? askForKeyAgain() : isIdentified && may.read() && start()));
+addEventListener("keyrefused", () =>
+  screen.hasUnsavedWork() ? askForKeyAgain() : isIdentified && may.read() && start(),
+);
 
 // Without these the page could not keep numbers exact, so the plain notice in index.html stays.
 if (JSON.rawJSON) {

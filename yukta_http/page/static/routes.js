@@ -35,7 +35,9 @@ const unknown = () => new ApiError(404, "No page has this address");
 
 /** A view is called with its screen, and then with each part of the address that `*` stands for. */
 export function viewAt({ parts }) {
-  const fits = (pattern) => pattern.length === parts.length && pattern.every((each, place) => each === "*" || each === parts[place]);
+  const fits = (pattern) =>
+    pattern.length === parts.length &&
+    pattern.every((each, place) => each === "*" || each === parts[place]);
   const [pattern, view] = VIEWS.find(([each]) => fits(each)) ?? [];
   if (!view) throw unknown();
   try {

@@ -34,19 +34,31 @@ export function path(texts, ...parts) {
 }
 
 export const queryOf = (values) => {
-  const text = String(new URLSearchParams(Object.entries(values).filter(([, value]) => value != null)));
+  const text = String(
+    new URLSearchParams(Object.entries(values).filter(([, value]) => value != null)),
+  );
   return text && `?${text}`;
 };
 
 export const unreachable = () => new ApiError(0, "The server cannot be reached");
 
 /** The response, if it is a success. `body` is JSON text. */
-export async function send(method, address, { query = {}, body, headers = {}, signal, key = storedKey() } = {}) {
+export async function send(
+  method,
+  address,
+  { query = {}, body, headers = {}, signal, key = storedKey() } = {},
+) {
   const own = {};
   // A header holds bytes, and the server compares those of the key's UTF-8.
   if (key) own["X-API-Key"] = String.fromCharCode(...new TextEncoder().encode(key));
   if (body !== undefined) own["Content-Type"] = "application/json";
-  const options = { method, body, headers: { ...own, ...headers }, cache: "no-store", redirect: "error" };
+  const options = {
+    method,
+    body,
+    headers: { ...own, ...headers },
+    cache: "no-store",
+    redirect: "error",
+  };
   options.signal = signal ?? AbortSignal.timeout(PATIENCE_MS);
   const response = await fetch(new URL(address + queryOf(query), ROOT), options).catch(() => {
     throw unreachable();
@@ -54,7 +66,10 @@ export async function send(method, address, { query = {}, body, headers = {}, si
   if (response.ok) return response;
   if (response.status === 401) dispatchEvent(new Event("keyrefused"));
   const { message } = await response.json().catch(() => ({}));
-  throw new ApiError(response.status, message ?? `The server answered with the status ${response.status}`);
+  throw new ApiError(
+    response.status,
+    message ?? `The server answered with the status ${response.status}`,
+  );
 }
 
 async function dataOf(response) {
@@ -65,13 +80,15 @@ async function dataOf(response) {
   }
 }
 
-export const call = async (method, address, options) => dataOf(await send(method, address, options));
+export const call = async (method, address, options) =>
+  dataOf(await send(method, address, options));
 export const get = (address, query) => call("GET", address, { query });
 export const post = (address, query, body) => call("POST", address, { query, body });
 export const remove = (address, query) => call("DELETE", address, { query });
 
 /** For one of many calls, whose refusal must not take the others' answers off the screen. */
-export const orRefusal = (error) => ([400, 404].includes(error.status) ? error : Promise.reject(error));
+export const orRefusal = (error) =>
+  [400, 404].includes(error.status) ? error : Promise.reject(error);
 
 export async function getPage(address, query) {
   const response = await send("GET", address, { query });

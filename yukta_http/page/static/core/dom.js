@@ -5,19 +5,30 @@ const SVG = "http://www.w3.org/2000/svg";
 const SVG_TAGS = new Set(["svg", "g", "path", "rect"]);
 const rendered = new WeakMap();
 
+// A class, so that no JSON from outside can pass for one.
+class Description {
+  constructor(tag, props, children) {
+    this.tag = tag;
+    this.props = props;
+    this.children = children;
+  }
+}
+
 /** `h("a.button", {href}, "Open")`. A child may be an element, which is left as it is. */
 export function h(selector, ...children) {
   const [tag, ...classes] = selector.split(".");
   const first = children[0];
-  const props = first?.constructor === Object && !first.tag ? { ...children.shift() } : {};
+  const props = first?.constructor === Object ? { ...children.shift() } : {};
   if (props.class) classes.push(props.class);
   props.class = classes.join(" ") || null;
-  return { tag: tag || "div", props, children };
+  return new Description(tag || "div", props, children);
 }
 
 export function create(description) {
   const { tag } = description;
-  const element = SVG_TAGS.has(tag) ? document.createElementNS(SVG, tag) : document.createElement(tag);
+  const element = SVG_TAGS.has(tag)
+    ? document.createElementNS(SVG, tag)
+    : document.createElement(tag);
   update(element, description, {});
   return element;
 }
@@ -29,18 +40,20 @@ export function render(parent, ...content) {
   content.flat(Infinity).forEach((child, index) => {
     if (child == null || child === false || child === "") return;
     if (child instanceof Node) return after.set(child, { node: child });
-    let key = child.props?.key == null ? `${index} ${child.tag}` : `key ${child.tag} ${child.props.key}`;
+    const { tag, props } = child instanceof Description ? child : {};
+    let key = props?.key == null ? `${index} ${tag}` : `key ${tag} ${props.key}`;
     if (after.has(key)) key += ` ${index}`;
     const old = before.get(key);
-    const node = old?.node ?? (child.tag ? create(child) : new Text(child));
+    const node = old?.node ?? (tag ? create(child) : new Text(child));
     if (old && old.child !== child) {
-      if (child.tag) update(node, child, old.child.props);
+      if (tag) update(node, child, old.child.props);
       else node.data = child;
     }
     after.set(key, { node, child });
   });
   rendered.set(parent, after);
-  for (const [key, { node }] of before) if (!after.has(key) && node.parentNode === parent) node.remove();
+  for (const [key, { node }] of before)
+    if (!after.has(key) && node.parentNode === parent) node.remove();
   let next = parent.firstChild;
   for (const { node } of after.values()) {
     if (node === next) next = next.nextSibling;
@@ -65,7 +78,8 @@ function assign(element, name, value, old) {
     if (!isTyping && element.value !== value) element.value = value ?? "";
   } else if (name === "style") {
     for (const property in { ...old, ...value }) {
-      if (value?.[property] !== old?.[property]) element.style.setProperty(property, value?.[property] ?? "");
+      if (value?.[property] !== old?.[property])
+        element.style.setProperty(property, value?.[property] ?? "");
     }
   } else if (name.startsWith("aria-") && value != null) element.setAttribute(name, value);
   else if (value == null || value === false) element.removeAttribute(name);

@@ -9,13 +9,19 @@ const clocked = new Intl.DateTimeFormat("en-GB", {
   second: "2-digit",
   fractionalSecondDigits: 3,
 });
-const UNITS = [["day", 86_400], ["hour", 3600], ["minute", 60], ["second", 1]];
+const UNITS = [
+  ["day", 86_400],
+  ["hour", 3600],
+  ["minute", 60],
+  ["second", 1],
+];
 
 export const number = (value) => whole.format(value);
 export const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
 export const dateTime = (time) => dated.format(new Date(time));
 export const clock = (time) => clocked.format(new Date(time));
-export const words = (constant) => constant[0] + constant.slice(1).toLowerCase().replaceAll("_", " ");
+export const words = (constant) =>
+  constant[0] + constant.slice(1).toLowerCase().replaceAll("_", " ");
 /** Ids begin with the time, so it is their ends that differ. */
 export const shortId = (id) => id.slice(-8);
 export const clipped = (text, most) => (text.length > most ? `${text.slice(0, most)}…` : text);

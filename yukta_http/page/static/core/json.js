@@ -25,7 +25,9 @@ function keepNumber(_, value, { source }) {
 export function objectOf(entries) {
   const object = Object.fromEntries(entries);
   const keys = [...new Set(entries.map(([key]) => key))];
-  return keys.some((key) => /^\d+$/.test(key)) ? new Proxy(object, { ownKeys: () => keys }) : object;
+  return keys.some((key) => /^\d+$/.test(key))
+    ? new Proxy(object, { ownKeys: () => keys })
+    : object;
 }
 
 /** A copy with `value` at `path`. Undefined removes the key, and any object that it leaves empty. */

@@ -7,7 +7,8 @@ const link = (parts, query = {}) => `#/${parts.map(encodeURIComponent).join("/")
 export const links = {
   home: "#/",
   session: (session) => link(["sessions", session]),
-  workflow: (session, workflow, ...tab) => link(["sessions", session, "workflows", workflow, ...tab]),
+  workflow: (session, workflow, ...tab) =>
+    link(["sessions", session, "workflows", workflow, ...tab]),
   newWorkflow: (session, workflow) => link(["new"], { session, workflow }),
   runs: (query) => link(["runs"], query),
   run: (id) => link(["runs", id]),
@@ -20,7 +21,10 @@ export function go(address) {
 
 export function here() {
   const [path, query] = location.hash.slice(2).split("?");
-  return { parts: path.split("/").filter(Boolean), query: Object.fromEntries(new URLSearchParams(query)) };
+  return {
+    parts: path.split("/").filter(Boolean),
+    query: Object.fromEntries(new URLSearchParams(query)),
+  };
 }
 
 /** Keeps a screen's filters in its address, without leaving the screen. */

@@ -47,12 +47,16 @@ export class Screen {
     let timer;
     let turns = 0;
     const plan = (delay = typeof seconds === "function" ? seconds(live.data) : seconds) => {
-      if (!signal.aborted) timer = setTimeout(() => document.hidden || live.refresh(), delay * 1000);
+      if (!signal.aborted)
+        timer = setTimeout(() => document.hidden || live.refresh(), delay * 1000);
     };
     live.refresh = async () => {
       clearTimeout(timer);
       const turn = ++turns;
-      const outcome = await load().then((data) => ({ data }), (error) => ({ error }));
+      const outcome = await load().then(
+        (data) => ({ data }),
+        (error) => ({ error }),
+      );
       if (turn !== turns || signal.aborted) return;
       showTrouble(live, outcome.error);
       if (outcome.error) return plan(SECONDS_AFTER_FAILURE);
@@ -60,7 +64,9 @@ export class Screen {
       plan();
       this.redraw();
     };
-    document.addEventListener("visibilitychange", () => document.hidden || live.refresh(), { signal });
+    document.addEventListener("visibilitychange", () => document.hidden || live.refresh(), {
+      signal,
+    });
     signal.addEventListener("abort", () => {
       clearTimeout(timer);
       showTrouble(live, null);

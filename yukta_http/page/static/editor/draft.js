@@ -8,8 +8,13 @@ const CHECK_AFTER_MS = 150;
 const RETRY_MS = 2000;
 const MOST_UNDONE = 200;
 
-const allHave = (items, names) => Array.isArray(items) && items.every((item) => isObject(item) && names.every((name) => typeof item[name] === "string"));
-const fitsForms = (value) => isObject(value) && allHave(value.nodes, ["nodeId", "type"]) && allHave(value.edges ?? [], ["source", "target"]);
+const allHave = (items, names) =>
+  Array.isArray(items) &&
+  items.every((item) => isObject(item) && names.every((name) => typeof item[name] === "string"));
+const fitsForms = (value) =>
+  isObject(value) &&
+  allHave(value.nodes, ["nodeId", "type"]) &&
+  allHave(value.edges ?? [], ["source", "target"]);
 
 export class Draft {
   text;
@@ -63,7 +68,8 @@ export class Draft {
   /** Changes that follow one another under the same `burst`, as typing does, are undone as one. */
   type(text, burst) {
     if (text === this.text) return;
-    if (burst === undefined || burst !== this.#burst) this.#past = [...this.#past.slice(-MOST_UNDONE), this.text];
+    if (burst === undefined || burst !== this.#burst)
+      this.#past = [...this.#past.slice(-MOST_UNDONE), this.text];
     this.#future = [];
     this.#adopt(text, burst);
   }
@@ -86,7 +92,9 @@ export class Draft {
     const { value, error, line } = tryParse(text);
     this.text = text;
     this.#burst = burst;
-    this.#syntaxError = error ? { message: error, line } : !isObject(value) && { message: "A workflow is a JSON object" };
+    this.#syntaxError = error
+      ? { message: error, line }
+      : !isObject(value) && { message: "A workflow is a JSON object" };
     this.isReadable = fitsForms(value);
     if (this.isReadable) this.workflow = value;
     this.#checkIn(CHECK_AFTER_MS);
@@ -111,7 +119,11 @@ export class Draft {
   async #check() {
     clearTimeout(this.#timer);
     const { text } = this;
-    const { problems, warnings = [], drawing } = this.#syntaxError ? { problems: [this.#syntaxError] } : await this.#ask(text);
+    const {
+      problems,
+      warnings = [],
+      drawing,
+    } = this.#syntaxError ? { problems: [this.#syntaxError] } : await this.#ask(text);
     if (text !== this.text) return;
     showTrouble(this, null);
     this.#checkedText = text;

@@ -28,31 +28,56 @@ export const setInNode = (workflow, id, path, value) => ({
 
 export function rename(workflow, id, newId) {
   const renamed = (end) => (end === id ? newId : end);
-  const edges = edgesOf(workflow).map((edge) => ({ ...edge, source: renamed(edge.source), target: renamed(edge.target) }));
+  const edges = edgesOf(workflow).map((edge) => ({
+    ...edge,
+    source: renamed(edge.source),
+    target: renamed(edge.target),
+  }));
   return { ...setInNode(workflow, id, ["nodeId"], newId), edges };
 }
 
 /** An edge that names no port takes `default`, or all ports of a node that has no `default`. */
-export const isOn = (edge, port) => (edge.sourcePort ? edge.sourcePort === port : port === "default" || port === "*");
+export const isOn = (edge, port) =>
+  edge.sourcePort ? edge.sourcePort === port : port === "default" || port === "*";
 
 export function connect(workflow, source, port, target) {
   const edges = edgesOf(workflow);
-  if (edges.some((edge) => edge.source === source && edge.target === target && isOn(edge, port))) return workflow;
-  return { ...workflow, edges: [...edges, port === "default" ? { source, target } : { source, target, sourcePort: port }] };
+  if (edges.some((edge) => edge.source === source && edge.target === target && isOn(edge, port)))
+    return workflow;
+  return {
+    ...workflow,
+    edges: [
+      ...edges,
+      port === "default" ? { source, target } : { source, target, sourcePort: port },
+    ],
+  };
 }
 
-export const disconnect = (workflow, edge) => ({ ...workflow, edges: edgesOf(workflow).filter((each) => each !== edge) });
+export const disconnect = (workflow, edge) => ({
+  ...workflow,
+  edges: edgesOf(workflow).filter((each) => each !== edge),
+});
 
-export const replaceEdge = (workflow, edge, other) => ({ ...workflow, edges: edgesOf(workflow).map((each) => (each === edge ? other : each)) });
+export const replaceEdge = (workflow, edge, other) => ({
+  ...workflow,
+  edges: edgesOf(workflow).map((each) => (each === edge ? other : each)),
+});
 
 export const addNode = (workflow, node) => ({ ...workflow, nodes: [...workflow.nodes, node] });
 
 export const insertInto = (workflow, edge, node) =>
-  connect(addNode(replaceEdge(workflow, edge, { ...edge, target: node.nodeId }), node), node.nodeId, "default", edge.target);
+  connect(
+    addNode(replaceEdge(workflow, edge, { ...edge, target: node.nodeId }), node),
+    node.nodeId,
+    "default",
+    edge.target,
+  );
 
 /** A node in the middle of a chain leaves its neighbours connected. */
 export function removeNode(workflow, id) {
-  const [into, out] = ["target", "source"].map((end) => edgesOf(workflow).filter((edge) => edge[end] === id));
+  const [into, out] = ["target", "source"].map((end) =>
+    edgesOf(workflow).filter((edge) => edge[end] === id),
+  );
   const without = {
     ...workflow,
     nodes: workflow.nodes.filter((node) => node.nodeId !== id),

@@ -22,10 +22,18 @@ export function chooseType(types) {
       else return;
       event.preventDefault();
     };
-    const choice = (type) => h("button.type", { key: type.type, onclick: () => close(type) }, typeSummary(type));
-    return h(".stack", { onkeydown },
+    const choice = (type) =>
+      h("button.type", { key: type.type, onclick: () => close(type) }, typeSummary(type));
+    return h(
+      ".stack",
+      { onkeydown },
       searchBox("Find a node type", { oninput }),
-      h(".palette", groups.length ? groups.map(([title, some]) => [h("h3", title), some.map(choice)]) : empty("search", "No node type matches")),
+      h(
+        ".palette",
+        groups.length
+          ? groups.map(([title, some]) => [h("h3", title), some.map(choice)])
+          : empty("search", "No node type matches"),
+      ),
     );
   });
 }

@@ -32,17 +32,40 @@ export function marksOf(problems, lines) {
     }
     return start;
   };
-  return new Map(problems.toReversed().map((problem) => [lineOf(problem), { tone: toneOf(problem), message: `${keyOf(problem)} ${problem.message}`.trim() }]));
+  return new Map(
+    problems
+      .toReversed()
+      .map((problem) => [
+        lineOf(problem),
+        { tone: toneOf(problem), message: `${keyOf(problem)} ${problem.message}`.trim() },
+      ]),
+  );
 }
 
 export function problemList(problems, visit) {
   const row = (problem) =>
-    h("li", h("button", { class: toneOf(problem), onclick: () => visit(problem) },
-      icon("alert"),
-      h("span", problem.nodeId && h("b", `${problem.nodeId} `), keyOf(problem) && [h("code", keyOf(problem)), " "], problem.message),
-    ));
-  return problems.length > 0 && h("ul.problems", { "aria-label": "Problems" },
-    problems.slice(0, MOST_LISTED).map(row),
-    problems.length > MOST_LISTED && h("li.muted.small", `And ${problems.length - MOST_LISTED} more`),
+    h(
+      "li",
+      h(
+        "button",
+        { class: toneOf(problem), onclick: () => visit(problem) },
+        icon("alert"),
+        h(
+          "span",
+          problem.nodeId && h("b", `${problem.nodeId} `),
+          keyOf(problem) && [h("code", keyOf(problem)), " "],
+          problem.message,
+        ),
+      ),
+    );
+  return (
+    problems.length > 0 &&
+    h(
+      "ul.problems",
+      { "aria-label": "Problems" },
+      problems.slice(0, MOST_LISTED).map(row),
+      problems.length > MOST_LISTED &&
+        h("li.muted.small", `And ${problems.length - MOST_LISTED} more`),
+    )
   );
 }

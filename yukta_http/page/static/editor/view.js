@@ -22,19 +22,26 @@ import { edgeForm, workflowForm } from "./workflow-form.js";
 
 // Below ADMIN a definition comes with its credentials masked, and must never be saved back.
 function requireEditor() {
-  if (!may.edit()) throw new ApiError(403, "Editing needs a key with the role ADMIN that is not limited to sessions");
+  if (!may.edit())
+    throw new ApiError(
+      403,
+      "Editing needs a key with the role ADMIN that is not limited to sessions",
+    );
 }
 
 export async function showEditor(screen, sessionId, workflowId) {
   requireEditor();
-  const { definition, version } = await get(path`api/sessions/${sessionId}/workflows/${workflowId}/drawing`);
+  const { definition, version } = await get(
+    path`api/sessions/${sessionId}/workflows/${workflowId}/drawing`,
+  );
   await new Editor(screen, sessionId, definition, version).open();
 }
 
 export async function showNewWorkflow(screen) {
   requireEditor();
   const { session, workflow } = here().query;
-  if (!session || !workflow) throw new ApiError(404, "This address names no session, or no workflow");
+  if (!session || !workflow)
+    throw new ApiError(404, "This address names no session, or no workflow");
   await new Editor(screen, session, edits.starter(workflow), null).open();
 }
 
@@ -57,11 +64,20 @@ class Editor {
     this.#saved = { workflowId: workflow.workflowId, version };
     this.redraw = screen.redraw;
     this.draft = new Draft(screen, sessionId, workflow);
-    this.#code = new CodeEditor("Workflow JSON", this.draft.text, (text) => this.draft.type(text, "the JSON"));
+    this.#code = new CodeEditor("Workflow JSON", this.draft.text, (text) =>
+      this.draft.type(text, "the JSON"),
+    );
     this.#canvas = new Canvas({
       onSelect: (id) => this.select(id),
       onSelectLine: ({ source, target, port }) =>
-        this.select(null, edits.edgesOf(this.draft.workflow).findIndex((edge) => edge.source === source && edge.target === target && edits.isOn(edge, port))),
+        this.select(
+          null,
+          edits
+            .edgesOf(this.draft.workflow)
+            .findIndex(
+              (edge) => edge.source === source && edge.target === target && edits.isOn(edge, port),
+            ),
+        ),
       onConnect: (...ends) => this.draft.edit((workflow) => edits.connect(workflow, ...ends)),
     });
   }
@@ -119,27 +135,46 @@ class Editor {
     const ports = this.draft.drawing.boxes.find((box) => box.nodeId === id)?.ports ?? [];
     const out = edges.filter((edge) => edge.source === id);
     const free = ports.find((port) => !out.some((edge) => edits.isOn(edge, port)));
-    const near = this.#edge ? [this.#edge] : id === undefined ? edges : ports.length ? out : edges.filter((edge) => edge.target === id);
-    if (category === "PROCESSOR" && !free && near.length === 1) return edits.insertInto(workflow, near[0], node);
+    const near = this.#edge
+      ? [this.#edge]
+      : id === undefined
+        ? edges
+        : ports.length
+          ? out
+          : edges.filter((edge) => edge.target === id);
+    if (category === "PROCESSOR" && !free && near.length === 1)
+      return edits.insertInto(workflow, near[0], node);
     const added = edits.addNode(workflow, node);
-    return category !== "TRIGGER" && ports.length ? edits.connect(added, id, free ?? ports[0], node.nodeId) : added;
+    return category !== "TRIGGER" && ports.length
+      ? edits.connect(added, id, free ?? ports[0], node.nodeId)
+      : added;
   }
 
   #save = async () => {
     const { draft } = this;
     if (!this.#screen.root.querySelector("form.panel").reportValidity()) return;
     await draft.settled();
-    const { text, faults, workflow: { workflowId } } = draft;
+    const {
+      text,
+      faults,
+      workflow: { workflowId },
+    } = draft;
     if (faults.length) {
       this.#visit(faults[0]);
       throw new Error(`Not saved: the draft has ${count(faults.length, "problem")}`);
     }
     // Under another id it is a copy, and the first workflow stays as it was.
-    const version = await save(this.#sessionId, workflowId, text, workflowId === this.#saved.workflowId ? this.#saved.version : null);
+    const version = await save(
+      this.#sessionId,
+      workflowId,
+      text,
+      workflowId === this.#saved.workflowId ? this.#saved.version : null,
+    );
     if (!version) return;
     this.#saved = { workflowId, version };
     draft.markSaved(text);
-    if (!this.#screen.signal.aborted) history.replaceState(null, "", links.workflow(this.#sessionId, workflowId, "edit"));
+    if (!this.#screen.signal.aborted)
+      history.replaceState(null, "", links.workflow(this.#sessionId, workflowId, "edit"));
     toast(`Saved ${workflowId}`);
     this.redraw();
   };
@@ -156,7 +191,8 @@ class Editor {
     const shortcut = (event.ctrlKey || event.metaKey) && event.key.toLowerCase();
     if (shortcut === "s") this.#screen.root.querySelector("button.save").click();
     else if (shortcut === "z" && !isTyping) (event.shiftKey ? this.draft.redo : this.draft.undo)();
-    else if (["Delete", "Backspace"].includes(event.key) && event.target.matches(".node, main")) this.deleteSelected();
+    else if (["Delete", "Backspace"].includes(event.key) && event.target.matches(".node, main"))
+      this.deleteSelected();
     else return;
     event.preventDefault();
   }
@@ -170,15 +206,48 @@ class Editor {
     const byNode = Map.groupBy(problems, (problem) => problem.nodeId);
     const lookOf = (id) => {
       const [first] = byNode.get(id) ?? [];
-      return first ? { tone: first.isWarning ? "warn" : "bad", symbol: "alert", text: count(byNode.get(id).length, "problem") } : {};
+      return first
+        ? {
+            tone: first.isWarning ? "warn" : "bad",
+            symbol: "alert",
+            text: count(byNode.get(id).length, "problem"),
+          }
+        : {};
     };
-    const kindOf = ({ source, target, port }) => (edge?.source === source && edge.target === target && edits.isOn(edge, port) ? "chosen" : null);
-    const form = node ? nodeForm(node, this.#types.find(({ type }) => type === node.type), this) : edge ? edgeForm(edge, this) : workflowForm(this);
+    const kindOf = ({ source, target, port }) =>
+      edge?.source === source && edge.target === target && edits.isOn(edge, port) ? "chosen" : null;
+    const form = node
+      ? nodeForm(
+          node,
+          this.#types.find(({ type }) => type === node.type),
+          this,
+        )
+      : edge
+        ? edgeForm(edge, this)
+        : workflowForm(this);
     return [
       h(".bar", this.#describeHeading()),
-      h(".workspace.editor",
-        h(".editor-graph", this.#canvas.show({ drawing, definition: workflow, selected: node?.nodeId, lookOf, kindOf }), problemList(problems, this.#visit)),
-        h("form.panel", { key: this.#selections, "aria-label": "Settings", autocomplete: "off", onsubmit: (event) => event.preventDefault() },
+      h(
+        ".workspace.editor",
+        h(
+          ".editor-graph",
+          this.#canvas.show({
+            drawing,
+            definition: workflow,
+            selected: node?.nodeId,
+            lookOf,
+            kindOf,
+          }),
+          problemList(problems, this.#visit),
+        ),
+        h(
+          "form.panel",
+          {
+            key: this.#selections,
+            "aria-label": "Settings",
+            autocomplete: "off",
+            onsubmit: (event) => event.preventDefault(),
+          },
           !isReadable && callout("bad", "code", "Mend the JSON, or undo, to use the forms again."),
           h("fieldset.stack", { disabled: !isReadable }, form),
         ),
@@ -192,11 +261,18 @@ class Editor {
     const { workflowId, version } = this.#saved;
     const isSaved = Boolean(version) && !draft.isChanged;
     const faults = draft.faults.length;
-    const state = faults ? badge("bad", "alert", count(faults, "problem")) : isSaved ? badge("good", "check", "Saved") : badge("warn", "edit", "Not saved");
+    const state = faults
+      ? badge("bad", "alert", count(faults, "problem"))
+      : isSaved
+        ? badge("good", "check", "Saved")
+        : badge("warn", "edit", "Not saved");
     const toggleJson = this.#screen.changing(() => (this.#showsJson = !this.#showsJson));
     return heading({
       trail: version
-        ? [[this.#sessionId, links.session(this.#sessionId)], [workflowId, links.workflow(this.#sessionId, workflowId)]]
+        ? [
+            [this.#sessionId, links.session(this.#sessionId)],
+            [workflowId, links.workflow(this.#sessionId, workflowId)],
+          ]
         : [["Workflows", links.home]],
       title: version ? "Edit" : workflowId,
       beside: h("span", { role: "status", "aria-label": "Draft status" }, state),
@@ -205,7 +281,11 @@ class Editor {
         iconButton("Redo", "redo", draft.redo, { disabled: !draft.canRedo }),
         button("Add node", this.addNode, { symbol: "plus", disabled: !draft.isReadable }),
         button("JSON", toggleJson, { symbol: "code", "aria-pressed": this.#showsJson }),
-        button("Start", () => askToStart(this.#sessionId, workflowId), { symbol: "play", disabled: !isSaved, title: isSaved ? null : "Save first" }),
+        button("Start", () => askToStart(this.#sessionId, workflowId), {
+          symbol: "play",
+          disabled: !isSaved,
+          title: isSaved ? null : "Save first",
+        }),
         button("Save", this.#save, { kind: "primary save" }),
       ],
     });

@@ -29,13 +29,22 @@ export class Canvas {
 
   constructor(handlers) {
     this.#handlers = handlers;
-    const frame = create(h(".graph-frame", {
-      onpointerdown: (event) => this.#onPointerDown(event),
-      // A click without a pointer comes from the keyboard or a screen reader.
-      onclick: (event) => event.detail === 0 && this.#pick(event.target),
-      onkeydown: (event) => this.#onKey(event),
-    }, this.#world));
-    frame.addEventListener("focusin", ({ target }) => target.matches(":focus-visible") && this.reveal(target.dataset.node));
+    const frame = create(
+      h(
+        ".graph-frame",
+        {
+          onpointerdown: (event) => this.#onPointerDown(event),
+          // A click without a pointer comes from the keyboard or a screen reader.
+          onclick: (event) => event.detail === 0 && this.#pick(event.target),
+          onkeydown: (event) => this.#onKey(event),
+        },
+        this.#world,
+      ),
+    );
+    frame.addEventListener(
+      "focusin",
+      ({ target }) => target.matches(":focus-visible") && this.reveal(target.dataset.node),
+    );
     this.element = create(h("section.graph", { "aria-label": "Graph" }, frame, this.#overlay));
     this.#viewport = new Viewport(frame, () => this.#place());
     new ResizeObserver(() => {
@@ -63,7 +72,12 @@ export class Canvas {
     const { boxes, lines } = this.#graph;
     const isLarge = boxes.size > MOST_DRAWN_WHOLE;
     const isFar = this.#viewport.scale < FAR;
-    if (this.#area && isFar === this.#wasFar && (!isLarge || contains(this.#area, this.#viewport.area()))) return;
+    if (
+      this.#area &&
+      isFar === this.#wasFar &&
+      (!isLarge || contains(this.#area, this.#viewport.area()))
+    )
+      return;
     this.#area = this.#viewport.area(SPARE_PIXELS);
     this.#wasFar = isFar;
     const isDrawn = ({ bounds }) => !isLarge || overlaps(this.#area, bounds);
@@ -74,7 +88,10 @@ export class Canvas {
     // A description that is given again is not drawn again, and most of a graph stands still.
     const reused = (describe, item, ...facts) => {
       const [print, old] = [JSON.stringify(facts), before.get(item)];
-      this.#shapes.set(item, old?.print === print ? old : { print, shape: describe(item, ...facts) });
+      this.#shapes.set(
+        item,
+        old?.print === print ? old : { print, shape: describe(item, ...facts) },
+      );
       return this.#shapes.get(item).shape;
     };
     const lineAt = (line, index) => {
@@ -85,12 +102,24 @@ export class Canvas {
       const id = box.nodeId;
       const { group, color } = written.get(id) ?? {};
       const colour = color ?? definition.groupColors?.[group];
-      return reused(boxShape, box, looks.get(id), { isSelected: id === selected, isTabStop: id === tabStop, isFar, colour, group });
+      return reused(boxShape, box, looks.get(id), {
+        isSelected: id === selected,
+        isTabStop: id === tabStop,
+        isFar,
+        colour,
+        group,
+      });
     };
     this.#world.classList.toggle("far", isFar);
     this.#world.classList.toggle("large", isLarge);
-    render(this.#world,
-      h("svg.lines", { "aria-hidden": true }, lines.map((line, index) => isDrawn(line) && lineAt(line, index)), this.#wire),
+    render(
+      this.#world,
+      h(
+        "svg.lines",
+        { "aria-hidden": true },
+        lines.map((line, index) => isDrawn(line) && lineAt(line, index)),
+        this.#wire,
+      ),
       [...boxes.values()].map((box) => (box.nodeId === tabStop || isDrawn(box)) && boxOf(box)),
     );
   }
@@ -114,31 +143,46 @@ export class Canvas {
     const [view, graph] = [this.#viewport, this.#graph];
     this.#world.style.transform = `translate(${px(Math.round(view.x))}, ${px(Math.round(view.y))}) scale(${view.scale})`;
     this.#draw();
-    render(this.#overlay,
-      graph.boxes.size >= FEWEST_TO_SEARCH && searchBox("Find a node", { onkeydown: (event) => this.#find(event) }),
-      h(".graph-tools",
+    render(
+      this.#overlay,
+      graph.boxes.size >= FEWEST_TO_SEARCH &&
+        searchBox("Find a node", { onkeydown: (event) => this.#find(event) }),
+      h(
+        ".graph-tools",
         iconButton("Zoom out", "minus", () => view.zoom(1 / ZOOM_STEP)),
         iconButton("Zoom in", "plus", () => view.zoom(ZOOM_STEP)),
         iconButton("Show the whole graph", "fit", () => view.fit(this.#graph)),
       ),
-      graph.boxes.size > 0 && !contains(view.area(), { left: 0, top: 0, right: graph.width, bottom: graph.height }) && this.#describeMap(),
+      graph.boxes.size >= FEWEST_TO_SEARCH &&
+        !contains(view.area(), { left: 0, top: 0, right: graph.width, bottom: graph.height }) &&
+        this.#describeMap(),
     );
   }
 
   #describeMap() {
     const [view, { width, height }] = [this.#viewport, this.#graph];
     const scale = Math.min(MAP.width / width, MAP.height / height);
-    const style = { width: px(Math.max(width * scale, MAP.least)), height: px(Math.max(height * scale, MAP.least)) };
+    const style = {
+      width: px(Math.max(width * scale, MAP.least)),
+      height: px(Math.max(height * scale, MAP.least)),
+    };
     const onpointerdown = (start) => {
       const area = start.currentTarget.getBoundingClientRect();
       const jump = ({ clientX, clientY }) =>
-        view.centre(((clientX - area.left) / area.width) * width, ((clientY - area.top) / area.height) * height);
+        view.centre(
+          ((clientX - area.left) / area.width) * width,
+          ((clientY - area.top) / area.height) * height,
+        );
       jump(start);
       drag(start, jump);
     };
     const { left, top, right, bottom } = view.area();
-    return h(".graph-map", { "aria-hidden": true },
-      h("svg", { viewBox: `0 0 ${width} ${height}`, preserveAspectRatio: "none", style, onpointerdown },
+    return h(
+      ".graph-map",
+      { "aria-hidden": true },
+      h(
+        "svg",
+        { viewBox: `0 0 ${width} ${height}`, preserveAspectRatio: "none", style, onpointerdown },
         h("g", this.#map),
         h("rect", { x: left, y: top, width: right - left, height: bottom - top }),
       ),
@@ -148,7 +192,9 @@ export class Canvas {
   /** Each Enter goes to the next node whose id holds the text. */
   #find({ key, target }) {
     if (key !== "Enter") return;
-    const matches = [...this.#graph.boxes.keys()].filter((id) => id.toLowerCase().includes(target.value.toLowerCase()));
+    const matches = [...this.#graph.boxes.keys()].filter((id) =>
+      id.toLowerCase().includes(target.value.toLowerCase()),
+    );
     const next = matches[(matches.indexOf(this.#shown.selected) + 1) % matches.length];
     target.ariaInvalid = String(next === undefined);
     if (next === undefined) return;
@@ -166,15 +212,26 @@ export class Canvas {
     if (start.button !== 0) return;
     const { target } = start;
     const port = this.#handlers.onConnect && target.dataset.port;
-    if (!port) return drag(start, (_, dx, dy) => this.#viewport.pan(dx, dy), (_, moved) => moved || this.#pick(target));
+    if (!port)
+      return drag(
+        start,
+        (_, dx, dy) => this.#viewport.pan(dx, dy),
+        (_, moved) => moved || this.#pick(target),
+      );
     const source = target.parentNode.dataset.node;
     const from = outlet(this.#graph.boxes.get(source), port);
-    const stretch = (event) => this.#wire.setAttribute("d", `M${from.join(" ")}${curve(from, this.#viewport.pointOf(event))}`);
+    const stretch = (event) =>
+      this.#wire.setAttribute(
+        "d",
+        `M${from.join(" ")}${curve(from, this.#viewport.pointOf(event))}`,
+      );
     drag(start, stretch, ({ clientX, clientY }, moved) => {
       this.#wire.removeAttribute("d");
-      const dropped = document.elementFromPoint(clientX, clientY)?.closest("[data-node]")?.dataset.node;
+      const dropped = document.elementFromPoint(clientX, clientY)?.closest("[data-node]")
+        ?.dataset.node;
       if (!moved) this.#pick(target);
-      else if (dropped !== undefined && dropped !== source) this.#handlers.onConnect(source, port, dropped);
+      else if (dropped !== undefined && dropped !== source)
+        this.#handlers.onConnect(source, port, dropped);
     });
   }
 
@@ -185,7 +242,9 @@ export class Canvas {
     const next = neighbour(boxes, boxes.get(target.dataset.node), key);
     if (next) {
       this.#handlers.onSelect(next.nodeId);
-      this.#world.querySelector(`[data-node="${CSS.escape(next.nodeId)}"]`).focus({ preventScroll: true });
+      this.#world
+        .querySelector(`[data-node="${CSS.escape(next.nodeId)}"]`)
+        .focus({ preventScroll: true });
       this.reveal(next.nodeId);
     } else if (key === "Escape") this.#handlers.onSelect(null);
     else if (key === "+" || key === "=") this.#viewport.zoom(ZOOM_STEP);

@@ -49,13 +49,19 @@ export class Viewport {
     this.#set(this.width / 2 - x * scale, this.height / 2 - y * scale, scale);
   }
 
-  zoom(factor, [x, y] = [(this.width / 2 - this.x) / this.scale, (this.height / 2 - this.y) / this.scale]) {
+  zoom(
+    factor,
+    [x, y] = [(this.width / 2 - this.x) / this.scale, (this.height / 2 - this.y) / this.scale],
+  ) {
     const scale = Math.min(Math.max(this.scale * factor, SMALLEST), LARGEST);
     this.#set(this.x + x * (this.scale - scale), this.y + y * (this.scale - scale), scale);
   }
 
   #scaleToFit({ width, height }) {
-    return Math.max(Math.min((this.width - MARGIN) / width, (this.height - 2 * MARGIN) / height, 1), SMALLEST);
+    return Math.max(
+      Math.min((this.width - MARGIN) / width, (this.height - 2 * MARGIN) / height, 1),
+      SMALLEST,
+    );
   }
 
   fit(size) {
@@ -66,7 +72,12 @@ export class Viewport {
   open(size, firstX) {
     const scale = Math.max(this.#scaleToFit(size), SMALLEST_LEGIBLE);
     const middle = size.width * scale > this.width ? firstX : size.width / 2;
-    this.#set(this.width / 2 - middle * scale, Math.max((this.height - size.height * scale) / 2, MARGIN), scale, false);
+    this.#set(
+      this.width / 2 - middle * scale,
+      Math.max((this.height - size.height * scale) / 2, MARGIN),
+      scale,
+      false,
+    );
   }
 
   /** The part of the graph that is in view, or within `spare` pixels of that. */
@@ -83,7 +94,11 @@ export class Viewport {
   reveal(bounds) {
     const isLegible = this.scale >= SMALLEST_LEGIBLE;
     if (isLegible && contains(this.area(), bounds)) return;
-    this.centre((bounds.left + bounds.right) / 2, (bounds.top + bounds.bottom) / 2, isLegible ? this.scale : 0.85);
+    this.centre(
+      (bounds.left + bounds.right) / 2,
+      (bounds.top + bounds.bottom) / 2,
+      isLegible ? this.scale : 0.85,
+    );
   }
 
   #onWheel(event) {
@@ -109,7 +124,13 @@ export function drag(start, move, end = () => {}) {
     over.abort();
     end(event, last !== start);
   };
-  for (const [type, listener] of [["pointermove", onMove], ["pointerup", onEnd], ["pointercancel", onEnd]]) {
-    addEventListener(type, (event) => event.pointerId === start.pointerId && listener(event), { signal: over.signal });
+  for (const [type, listener] of [
+    ["pointermove", onMove],
+    ["pointerup", onEnd],
+    ["pointercancel", onEnd],
+  ]) {
+    addEventListener(type, (event) => event.pointerId === start.pointerId && listener(event), {
+      signal: over.signal,
+    });
   }
 }

@@ -16,14 +16,23 @@ export async function loadChanges(sessionId, workflowId, from, to) {
     get(`${address}/versions/diff`, { from, to }),
     ...[from, to].map(async (version) => (await get(`${address}/drawing`, { version })).definition),
   ]);
-  const [before, after] = [older, newer].map(({ nodes }) => new Map(nodes.map((node) => [node.nodeId, node])));
+  const [before, after] = [older, newer].map(
+    ({ nodes }) => new Map(nodes.map((node) => [node.nodeId, node])),
+  );
   const own = ({ nodes, edges, ...fields }) => fields;
-  const flat = ({ nodeId, config, ...fields } = {}) => ({ ...fields, ...Object.fromEntries(Object.entries(config ?? {}).map(([key, value]) => [`config.${key}`, value])) });
+  const flat = ({ nodeId, config, ...fields } = {}) => ({
+    ...fields,
+    ...Object.fromEntries(
+      Object.entries(config ?? {}).map(([key, value]) => [`config.${key}`, value]),
+    ),
+  });
   const nodeChange = (id) => {
     const lines = changedLines(flat(before.get(id)), flat(after.get(id)));
     if (diff.addedNodes.includes(id)) return section(id, badge("good", "plus", "Added"), lines);
     if (diff.removedNodes.includes(id)) return section(id, badge("bad", "minus", "Removed"), lines);
-    const unseen = diff.changedNodes.includes(id) ? [h(".change", "A hidden credential, or the order of keys")] : [];
+    const unseen = diff.changedNodes.includes(id)
+      ? [h(".change", "A hidden credential, or the order of keys")]
+      : [];
     return section(id, badge("warn", "edit", "Changed"), lines.length ? lines : unseen);
   };
   const sections = [
@@ -31,16 +40,26 @@ export async function loadChanges(sessionId, workflowId, from, to) {
     ...[...new Set([...after.keys(), ...before.keys()])].map(nodeChange),
     section("Edges", null, [...diff.removedEdges.map(removed), ...diff.addedEdges.map(added)]),
   ].filter(Boolean);
-  return h(".stack", sections.length ? sections : empty("check", "No differences", "These versions have the same nodes, edges and settings."));
+  return h(
+    ".stack",
+    sections.length
+      ? sections
+      : empty("check", "No differences", "These versions have the same nodes, edges and settings."),
+  );
 }
 
-const added = (text) => h(".change.good", h("b", { "aria-label": "Added" }, "+"), h("span", clipped(text, MOST_SHOWN)));
-const removed = (text) => h(".change.bad", h("b", { "aria-label": "Removed" }, "−"), h("span", clipped(text, MOST_SHOWN)));
-const section = (title, beside, lines) => lines.length > 0 && h("section.card.changes", h("header", h("h3", title), beside), lines);
+const added = (text) =>
+  h(".change.good", h("b", { "aria-label": "Added" }, "+"), h("span", clipped(text, MOST_SHOWN)));
+const removed = (text) =>
+  h(".change.bad", h("b", { "aria-label": "Removed" }, "−"), h("span", clipped(text, MOST_SHOWN)));
+const section = (title, beside, lines) =>
+  lines.length > 0 && h("section.card.changes", h("header", h("h3", title), beside), lines);
 
 function changedLines(before, after) {
   return Object.keys({ ...before, ...after }).flatMap((key) => {
     const [was, is] = [pretty(before[key]), pretty(after[key])];
-    return was === is ? [] : [was && removed(`${key}: ${was}`), is && added(`${key}: ${is}`)].filter(Boolean);
+    return was === is
+      ? []
+      : [was && removed(`${key}: ${was}`), is && added(`${key}: ${is}`)].filter(Boolean);
   });
 }

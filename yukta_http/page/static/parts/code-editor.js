@@ -23,7 +23,17 @@ export class CodeEditor {
       onInput(this.text);
     };
     const onscroll = () => this.#paint();
-    this.#area = create(h("textarea", { "aria-label": label, spellcheck: "false", autocapitalize: "off", wrap: "off", oninput, onscroll, onfocus: () => this.#catchUp() }));
+    this.#area = create(
+      h("textarea", {
+        "aria-label": label,
+        spellcheck: "false",
+        autocapitalize: "off",
+        wrap: "off",
+        oninput,
+        onscroll,
+        onfocus: () => this.#catchUp(),
+      }),
+    );
     this.element = create(h(".code-editor", this.#backdrop, this.#area));
     new ResizeObserver(this.#paintSoon).observe(this.element);
     this.text = text;
@@ -75,16 +85,27 @@ export class CodeEditor {
     const { scrollTop, scrollLeft, clientHeight } = this.#area;
     const first = Math.max(Math.floor(scrollTop / LINE_HEIGHT) - 1, 0);
     const shown = this.#lines.slice(first, first + Math.ceil(clientHeight / LINE_HEIGHT) + 2);
-    render(this.#backdrop, shown.map((text, offset) => {
-      const line = first + offset + 1;
-      const mark = this.#marks.get(line);
-      return h(".code-line", { key: line, class: mark?.tone, style: { top: px((line - 1) * LINE_HEIGHT - scrollTop) } },
-        h("span.code-number", line),
-        h("span.code-text", { style: { translate: px(-scrollLeft) } },
-          text.length > LONGEST_COLOURED ? text : coloured(text),
-          mark && h("em", mark.message),
-        ),
-      );
-    }));
+    render(
+      this.#backdrop,
+      shown.map((text, offset) => {
+        const line = first + offset + 1;
+        const mark = this.#marks.get(line);
+        return h(
+          ".code-line",
+          {
+            key: line,
+            class: mark?.tone,
+            style: { top: px((line - 1) * LINE_HEIGHT - scrollTop) },
+          },
+          h("span.code-number", line),
+          h(
+            "span.code-text",
+            { style: { translate: px(-scrollLeft) } },
+            text.length > LONGEST_COLOURED ? text : coloured(text),
+            mark && h("em", mark.message),
+          ),
+        );
+      }),
+    );
   }
 }

@@ -14,7 +14,12 @@ export function openDialog(title, describe, kind) {
   };
   dialog.onclose = () => close();
   const redraw = () =>
-    render(dialog, h("h2", title), describe(close, redraw), iconButton("Close", "close", () => close()));
+    render(
+      dialog,
+      h("h2", title),
+      describe(close, redraw),
+      iconButton("Close", "close", () => close()),
+    );
   redraw();
   document.body.append(dialog);
   dialog.showModal();
@@ -25,28 +30,39 @@ export function openDialog(title, describe, kind) {
 export function openForm({ title, fields, verb, kind = "primary", size, submit = () => {} }) {
   let failure = null;
   let isBusy = false;
-  return openDialog(title, (close, redraw) => {
-    const onsubmit = async (event) => {
-      event.preventDefault();
-      if (isBusy) return;
-      isBusy = true;
-      try {
-        close((await submit(Object.fromEntries(new FormData(event.target)))) ?? true);
-      } catch (error) {
-        failure = error.message;
-        redraw();
-      }
-      isBusy = false;
-    };
-    const onkeydown = (event) => {
-      if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) event.currentTarget.requestSubmit();
-    };
-    return h("form.stack", { onsubmit, onkeydown, onchange: redraw },
-      fields(),
-      failure && h("div", { role: "alert" }, callout("bad", "alert", failure)),
-      h(".actions.end", button("Cancel", () => close()), h("button.button", { class: kind }, verb)),
-    );
-  }, size);
+  return openDialog(
+    title,
+    (close, redraw) => {
+      const onsubmit = async (event) => {
+        event.preventDefault();
+        if (isBusy) return;
+        isBusy = true;
+        try {
+          close((await submit(Object.fromEntries(new FormData(event.target)))) ?? true);
+        } catch (error) {
+          failure = error.message;
+          redraw();
+        }
+        isBusy = false;
+      };
+      const onkeydown = (event) => {
+        if (event.key === "Enter" && (event.ctrlKey || event.metaKey))
+          event.currentTarget.requestSubmit();
+      };
+      return h(
+        "form.stack",
+        { onsubmit, onkeydown, onchange: redraw },
+        fields(),
+        failure && h("div", { role: "alert" }, callout("bad", "alert", failure)),
+        h(
+          ".actions.end",
+          button("Cancel", () => close()),
+          h("button.button", { class: kind }, verb),
+        ),
+      );
+    },
+    size,
+  );
 }
 
 export const confirm = (title, text, verb, submit, kind = "danger") =>

@@ -42,4 +42,8 @@ const PATHS = {
 };
 
 export const icon = (name) =>
-  h("svg.icon", { class: `icon-${name}`, viewBox: "0 0 16 16", "aria-hidden": true }, h("path", { d: PATHS[name] }));
+  h(
+    "svg.icon",
+    { class: `icon-${name}`, viewBox: "0 0 16 16", "aria-hidden": true },
+    h("path", { d: PATHS[name] }),
+  );

@@ -14,18 +14,26 @@ const MOST_REMEMBERED = 50;
 export const coloured = (text) =>
   text.split(TOKEN).map((part, index) => {
     if (index % 2 === 0) return part;
-    return h("span", { class: part.endsWith(":") ? "json-key" : part[0] === '"' ? "json-text" : "json-word" }, part);
+    return h(
+      "span",
+      { class: part.endsWith(":") ? "json-key" : part[0] === '"' ? "json-text" : "json-word" },
+      part,
+    );
   });
 
 export function download(name, text) {
-  const link = Object.assign(document.createElement("a"), { download: name, href: URL.createObjectURL(new Blob([text])) });
+  const link = Object.assign(document.createElement("a"), {
+    download: name,
+    href: URL.createObjectURL(new Blob([text])),
+  });
   link.click();
   URL.revokeObjectURL(link.href);
 }
 
 export async function copy(text) {
   // Browsers offer the clipboard only to pages on HTTPS or loopback.
-  if (!navigator.clipboard) throw new Error("The browser allows copying only over HTTPS; select the text instead");
+  if (!navigator.clipboard)
+    throw new Error("The browser allows copying only over HTTPS; select the text instead");
   await navigator.clipboard.writeText(text);
   toast("Copied");
 }
@@ -41,9 +49,22 @@ export function jsonView(value, label) {
 }
 
 const describe = (text, label) =>
-  h(".json-view",
-    h("pre", { tabindex: 0, role: "group", "aria-label": label }, coloured(clipped(text, MOST_SHOWN))),
-    button("", () => copy(text), { symbol: "copy", kind: "copy", "aria-label": `Copy: ${label}`, title: "Copy" }),
+  h(
+    ".json-view",
+    h(
+      "pre",
+      { tabindex: 0, role: "group", "aria-label": label },
+      coloured(clipped(text, MOST_SHOWN)),
+    ),
+    button("", () => copy(text), {
+      symbol: "copy",
+      kind: "copy",
+      "aria-label": `Copy: ${label}`,
+      title: "Copy",
+    }),
     text.length > MOST_SHOWN &&
-      button(`Download all ${number(text.length)} characters`, () => download("value.json", text), { symbol: "download", kind: "small" }),
+      button(`Download all ${number(text.length)} characters`, () => download("value.json", text), {
+        symbol: "download",
+        kind: "small",
+      }),
   );

@@ -18,10 +18,13 @@ export class LongList {
     const onscroll = () => {
       const { scrollTop, scrollHeight, clientHeight } = this.element;
       const wasMovedByReader = scrollTop !== this.#top;
-      if (follows && wasMovedByReader) this.isAtEnd = scrollTop + clientHeight > scrollHeight - rowHeight;
+      if (follows && wasMovedByReader)
+        this.isAtEnd = scrollTop + clientHeight > scrollHeight - rowHeight;
       this.#paint();
     };
-    this.element = create(h(".long-list", { tabindex: 0, role: "group", "aria-label": label, onscroll }, this.#rows));
+    this.element = create(
+      h(".long-list", { tabindex: 0, role: "group", "aria-label": label, onscroll }, this.#rows),
+    );
     new ResizeObserver(this.#paintSoon).observe(this.element);
   }
 
@@ -40,9 +43,22 @@ export class LongList {
     if (this.isAtEnd) this.element.scrollTop = this.element.scrollHeight;
     this.#top = this.element.scrollTop;
     const first = Math.max(Math.floor(this.#top / height) - SPARE_ROWS, 0);
-    const shown = this.#items.slice(first, first + Math.ceil(this.element.clientHeight / height) + 2 * SPARE_ROWS);
-    render(this.#rows, shown.map((item, offset) =>
-      h(".long-list-row", { key: first + offset, style: { top: px((first + offset) * height), height: px(height) } }, this.#describe(item)),
-    ));
+    const shown = this.#items.slice(
+      first,
+      first + Math.ceil(this.element.clientHeight / height) + 2 * SPARE_ROWS,
+    );
+    render(
+      this.#rows,
+      shown.map((item, offset) =>
+        h(
+          ".long-list-row",
+          {
+            key: first + offset,
+            style: { top: px((first + offset) * height), height: px(height) },
+          },
+          this.#describe(item),
+        ),
+      ),
+    );
   }
 }

@@ -12,9 +12,19 @@ export const noticeAreas = [bar, toasts];
 
 export function toast(message, tone = "good") {
   const isBad = tone === "bad";
-  const dismiss = h("button.quiet", { "aria-label": "Dismiss", onclick: () => element.remove() }, icon("close"));
+  const dismiss = h(
+    "button.quiet",
+    { "aria-label": "Dismiss", onclick: () => element.remove() },
+    icon("close"),
+  );
   const element = create(
-    h(".toast", { class: tone, role: isBad && "alert" }, icon(isBad ? "alert" : "check"), h("span", message), dismiss),
+    h(
+      ".toast",
+      { class: tone, role: isBad && "alert" },
+      icon(isBad ? "alert" : "check"),
+      h("span", message),
+      dismiss,
+    ),
   );
   toasts.append(element);
   if (toasts.children.length > MOST_TOASTS) toasts.firstChild.remove();
@@ -26,5 +36,8 @@ export function showTrouble(source, error) {
   if (error) troubles.set(source, error);
   else troubles.delete(source);
   const [first] = troubles.values();
-  render(bar, first && [icon("alert"), `${first.message}. What you see may be out of date; trying again.`]);
+  render(
+    bar,
+    first && [icon("alert"), `${first.message}. What you see may be out of date; trying again.`],
+  );
 }

@@ -22,10 +22,18 @@ export class Pager {
       return live.refresh();
     };
     const canGoOn = next && next !== this.cursor;
-    return (next || this.cursor) && h("nav.pager", { "aria-label": "Pages" },
-      h("span.muted", `Page ${this.#cursors.length + 1}`),
-      button("Previous", turn(this.#cursors.slice(0, -1)), { symbol: "left", disabled: !this.cursor }),
-      button("Next", turn([...this.#cursors, next]), { symbol: "right", disabled: !canGoOn }),
+    return (
+      (next || this.cursor) &&
+      h(
+        "nav.pager",
+        { "aria-label": "Pages" },
+        h("span.muted", `Page ${this.#cursors.length + 1}`),
+        button("Previous", turn(this.#cursors.slice(0, -1)), {
+          symbol: "left",
+          disabled: !this.cursor,
+        }),
+        button("Next", turn([...this.#cursors, next]), { symbol: "right", disabled: !canGoOn }),
+      )
     );
   }
 }

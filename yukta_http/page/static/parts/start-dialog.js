@@ -34,7 +34,10 @@ export function askToStart(sessionId, workflowId, payloadText) {
   return openForm({
     title: `Start ${workflowId}`,
     verb: "Start run",
-    fields: () => [payload.field, checkbox("Start paused, to set breakpoints first", { name: "paused" })],
+    fields: () => [
+      payload.field,
+      checkbox("Start paused, to set breakpoints first", { name: "paused" }),
+    ],
     async submit({ paused }) {
       const body = payload.bodyWith({ sessionId, workflowId });
       lastPayloads.set(name, payload.editor.text);

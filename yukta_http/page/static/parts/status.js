@@ -31,7 +31,8 @@ export function lookOf(status) {
   return { tone, symbol, text: words(status) };
 }
 
-export const badge = (tone, symbol, text) => h("span.badge", { class: tone }, symbol && icon(symbol), text);
+export const badge = (tone, symbol, text) =>
+  h("span.badge", { class: tone }, symbol && icon(symbol), text);
 
 export function statusBadge(status) {
   const { tone, symbol, text } = lookOf(status);

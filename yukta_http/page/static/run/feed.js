@@ -25,14 +25,17 @@ export class Feed {
   /** `rowsOf(data)` gives an event's rows, each with a `text`. */
   constructor(screen, { address, rowsOf, hasEnded, changed }) {
     this.#options = { screen, address, rowsOf, hasEnded, changed: oncePerFrame(changed) };
-    document.addEventListener("visibilitychange", () => this.want(this.#isWanted), { signal: screen.signal });
+    document.addEventListener("visibilitychange", () => this.want(this.#isWanted), {
+      signal: screen.signal,
+    });
     screen.signal.addEventListener("abort", () => this.want(false));
   }
 
   want(isWanted) {
     this.#isWanted = isWanted;
     if (isWanted && !document.hidden) {
-      if (!this.#connection && !this.isComplete) this.#follow((this.#connection = new AbortController()).signal);
+      if (!this.#connection && !this.isComplete)
+        this.#follow((this.#connection = new AbortController()).signal);
     } else {
       this.#connection?.abort();
       this.#connection = null;
@@ -47,7 +50,12 @@ export class Feed {
       const hadEnded = hasEnded();
       const before = this.#lastId;
       try {
-        await readEvents(address, this.#lastId, signal, (events) => signal.aborted || this.#add(events));
+        await readEvents(
+          address,
+          this.#lastId,
+          signal,
+          (events) => signal.aborted || this.#add(events),
+        );
         showTrouble(this, null);
         this.isComplete = hadEnded && before === this.#lastId;
         if (this.isComplete) return changed();
@@ -68,7 +76,10 @@ export class Feed {
         this.#characters += row.text.length;
       }
     }
-    while (this.rows.length > MOST_ROWS || (this.#characters > MOST_CHARACTERS && this.rows.length > 1)) {
+    while (
+      this.rows.length > MOST_ROWS ||
+      (this.#characters > MOST_CHARACTERS && this.rows.length > 1)
+    ) {
       const oldest = this.rows.splice(0, Math.ceil(this.rows.length / 5));
       this.dropped += oldest.length;
       for (const row of oldest) this.#characters -= row.text.length;

@@ -32,7 +32,12 @@ export const RESULTS = {
   rowsOf(data) {
     const { kind, nodeId, timestamp, payload, truncated } = parse(data);
     if (kind === "RESULT") return [{ node: nodeId, timestamp, text: compact(payload) }];
-    const cut = { node: nodeId, timestamp, level: "WARN", text: compact("A cap on results has removed some") };
+    const cut = {
+      node: nodeId,
+      timestamp,
+      level: "WARN",
+      text: compact("A cap on results has removed some"),
+    };
     return truncated && kind === "EXECUTION_END" ? [cut] : [];
   },
   whole: ({ text }) => jsonView(parse(text), "Result"),
@@ -53,7 +58,12 @@ export class Output {
     this.#kind = kind;
     this.#name = `${runAddress.split("/").at(-1)}.${kind.file}`;
     this.#list = new LongList({ label: `The ${kind.noun}s`, rowHeight: 22, follows: true });
-    this.feed = new Feed(screen, { address: `${runAddress}/${kind.route}`, rowsOf: kind.rowsOf, hasEnded, changed: screen.redraw });
+    this.feed = new Feed(screen, {
+      address: `${runAddress}/${kind.route}`,
+      rowsOf: kind.rowsOf,
+      hasEnded,
+      changed: screen.redraw,
+    });
   }
 
   /** While the filter stays the same, only the new rows are read. */
@@ -64,7 +74,8 @@ export class Output {
     const print = compact([sought, node, dropped]);
     if (this.#found.print !== print) this.#found = { print, rows: [], read: 0 };
     for (const row of rows.slice(this.#found.read)) {
-      const holdsIt = row.text.toLowerCase().includes(sought) || row.level?.toLowerCase() === sought;
+      const holdsIt =
+        row.text.toLowerCase().includes(sought) || row.level?.toLowerCase() === sought;
       if (holdsIt && (node === null || row.node === node)) this.#found.rows.push(row);
     }
     this.#found.read = rows.length;
@@ -77,7 +88,12 @@ export class Output {
     const shown = this.#matching(this.#isOfOneNode ? selected : null);
     const { changing } = this.#screen;
     const row = (each) =>
-      h("button.output-row", { class: each.level, onclick: () => openDialog(each.node || "The run", () => whole(each), "wide") },
+      h(
+        "button.output-row",
+        {
+          class: each.level,
+          onclick: () => openDialog(each.node || "The run", () => whole(each), "wide"),
+        },
         h("span.muted", clock(each.timestamp)),
         each.level && h("span.level", each.level),
         h("span.source.clip", each.node),
@@ -86,11 +102,26 @@ export class Output {
     const total = count(rows.length, noun);
     if (!rows.length) return empty("list", isComplete ? `No ${noun}s` : `No ${noun}s yet`, none);
     return [
-      h(".output-tools", { key: noun },
-        searchBox(`Filter ${noun}s`, { value: this.#sought, oninput: changing(({ target }) => (this.#sought = target.value)) }),
-        selected !== null && checkbox("This node only", { checked: this.#isOfOneNode, onchange: changing(({ target }) => (this.#isOfOneNode = target.checked)) }),
-        h("span.muted.small.total", shown === rows ? total : `${number(shown.length)} of ${total}`, dropped > 0 && `, after ${number(dropped)} not kept here`),
-        iconButton(`Download these ${noun}s`, "download", () => download(this.#name, shown.map((each) => `${saved(each)}\n`).join(""))),
+      h(
+        ".output-tools",
+        { key: noun },
+        searchBox(`Filter ${noun}s`, {
+          value: this.#sought,
+          oninput: changing(({ target }) => (this.#sought = target.value)),
+        }),
+        selected !== null &&
+          checkbox("This node only", {
+            checked: this.#isOfOneNode,
+            onchange: changing(({ target }) => (this.#isOfOneNode = target.checked)),
+          }),
+        h(
+          "span.muted.small.total",
+          shown === rows ? total : `${number(shown.length)} of ${total}`,
+          dropped > 0 && `, after ${number(dropped)} not kept here`,
+        ),
+        iconButton(`Download these ${noun}s`, "download", () =>
+          download(this.#name, shown.map((each) => `${saved(each)}\n`).join("")),
+        ),
       ),
       this.#list.show(shown, row),
     ];

@@ -27,7 +27,12 @@ export async function showRun(screen, executionId) {
   const load = async () => {
     const progress = await get(address);
     const [approvals, audit] = await Promise.all([
-      progress.endTime ? [] : get(path`api/sessions/${progress.sessionId}/approvals`, { executionId, limit: MOST_APPROVALS }),
+      progress.endTime
+        ? []
+        : get(path`api/sessions/${progress.sessionId}/approvals`, {
+            executionId,
+            limit: MOST_APPROVALS,
+          }),
       tab === "Audit" && loadAudit(executionId),
     ]);
     return { progress, approvals, audit };
@@ -39,7 +44,10 @@ export async function showRun(screen, executionId) {
   const { sessionId, workflowId } = live.data.progress;
   const hasEnded = () => Boolean(live.data.progress.endTime);
   const streams = path`api/sessions/${sessionId}/executions/${executionId}`;
-  const outputs = { Log: new Output(screen, LOG, streams, hasEnded), Results: new Output(screen, RESULTS, streams, hasEnded) };
+  const outputs = {
+    Log: new Output(screen, LOG, streams, hasEnded),
+    Results: new Output(screen, RESULTS, streams, hasEnded),
+  };
   const linesInto = Map.groupBy(drawing.lines, (line) => line.target);
   const timeline = new Timeline();
   const canvas = new Canvas({ onSelect: screen.changing((id) => (selected = id)) });
@@ -59,37 +67,72 @@ export async function showRun(screen, executionId) {
     const lookOfNode = (id) => {
       const task = tasks.get(id);
       const look = lookOf(stateOf(task));
-      const note = task.metadata.error?.slice(0, 200) ?? (task.gate?.skipping ? "Skipping" : look.tone === "warn" ? look.text : undefined);
+      const note =
+        task.metadata.error?.slice(0, 200) ??
+        (task.gate?.skipping ? "Skipping" : look.tone === "warn" ? look.text : undefined);
       return { ...look, note, count: task.received, hasBreakpoint: Boolean(task.gate?.breakpoint) };
     };
     // Counts are by node, so of several lines into one node, none is known to have carried a message.
     const kindOf = ({ source, target }) => {
-      if (!(tasks.get(source).received && (tasks.get(target).received || tasks.get(target).gate?.waiting))) return "unused";
+      if (!(
+        tasks.get(source).received &&
+        (tasks.get(target).received || tasks.get(target).gate?.waiting)
+      ))
+        return "unused";
       if (linesInto.get(target).length > 1) return null;
       return stateOf(tasks.get(target)) === "RUNNING" && !progress.paused ? "flowing" : "used";
     };
     const inspected = () => {
       const isIt = ({ nodeId }) => nodeId === selected;
       const task = tasks.get(selected);
-      return { task, state: stateOf(task), box: drawing.boxes.find(isIt), config: definition.nodes.find(isIt).config };
+      return {
+        task,
+        state: stateOf(task),
+        box: drawing.boxes.find(isIt),
+        config: definition.nodes.find(isIt).config,
+      };
     };
     const pane = () => {
       if (tab === "Timeline") return timeline.describe(progress, stateOf, selected, select);
       if (tab !== "Audit") return outputs[tab].describe(selected);
-      return audit && (audit.length ? auditTable(audit, { withRuns: false }) : empty("list", "Nobody has steered this run"));
+      return (
+        audit &&
+        (audit.length
+          ? auditTable(audit, { withRuns: false })
+          : empty("list", "Nobody has steered this run"))
+      );
     };
     return [
-      h(".bar", heading({
-        trail: [[sessionId, links.session(sessionId)], [workflowId, links.workflow(sessionId, workflowId)]],
-        title: h("span.mono", shortId(executionId)),
-        beside: [h("span", { role: "status", "aria-label": "Run status" }, statusBadge(runState(progress, approvals))), h("span.muted.small", elapsed(progress))],
-        actions: may.steer() && context.commands.ofRun(),
-      })),
-      h(".workspace.run",
+      h(
+        ".bar",
+        heading({
+          trail: [
+            [sessionId, links.session(sessionId)],
+            [workflowId, links.workflow(sessionId, workflowId)],
+          ],
+          title: h("span.mono", shortId(executionId)),
+          beside: [
+            h(
+              "span",
+              { role: "status", "aria-label": "Run status" },
+              statusBadge(runState(progress, approvals)),
+            ),
+            h("span.muted.small", elapsed(progress)),
+          ],
+          actions: may.steer() && context.commands.ofRun(),
+        }),
+      ),
+      h(
+        ".workspace.run",
         canvas.show({ drawing, definition, selected, lookOf: lookOfNode, kindOf }),
-        h("aside.run-side",
-          h("section.panel", { key: `about ${selected}`, "aria-label": "Details" },
-            selected === null ? aboutRun(progress, approvals, payload, context) : aboutNode(inspected(), ownApprovals, context),
+        h(
+          "aside.run-side",
+          h(
+            "section.panel",
+            { key: `about ${selected}`, "aria-label": "Details" },
+            selected === null
+              ? aboutRun(progress, approvals, payload, context)
+              : aboutNode(inspected(), ownApprovals, context),
           ),
           tabs(TABS, tab, chooseTab),
           h(".pane", { role: "tabpanel", "aria-label": tab }, pane()),
@@ -98,5 +141,8 @@ export async function showRun(screen, executionId) {
     ];
   });
   const { tasks } = live.data.progress;
-  canvas.reveal(tasks.find((task) => task.metadata.error || task.gate?.held)?.nodeId ?? live.data.approvals[0]?.nodeId);
+  canvas.reveal(
+    tasks.find((task) => task.metadata.error || task.gate?.held)?.nodeId ??
+      live.data.approvals[0]?.nodeId,
+  );
 }

@@ -20,10 +20,17 @@ const plain = (text) => text.toLowerCase().replaceAll("_", " ").trim();
 export function grouped(types, sought) {
   const text = plain(sought);
   const rank = ({ type, description }) =>
-    [plain(type).startsWith(text), plain(type).includes(text), plain(description).includes(text)].indexOf(true);
+    [
+      plain(type).startsWith(text),
+      plain(type).includes(text),
+      plain(description).includes(text),
+    ].indexOf(true);
   const groups = text
     ? [["Matches", types.filter((each) => rank(each) >= 0).sort((a, b) => rank(a) - rank(b))]]
-    : CATEGORIES.map((category) => [`${words(category)}s`, types.filter((each) => each.category === category)]);
+    : CATEGORIES.map((category) => [
+        `${words(category)}s`,
+        types.filter((each) => each.category === category),
+      ]);
   return groups.filter(([, some]) => some.length);
 }
 
@@ -34,15 +41,28 @@ export const typeSummary = (type) => [
 
 export async function showPlugins(screen, name) {
   const types = await get("api/catalogue");
-  if (name !== undefined) return showType(screen, types.find((each) => each.type === name), name);
+  if (name !== undefined)
+    return showType(
+      screen,
+      types.find((each) => each.type === name),
+      name,
+    );
   let sought = "";
-  const tile = (type) => h("a.card.type", { key: type.type, href: links.plugin(type.type) }, typeSummary(type));
+  const tile = (type) =>
+    h("a.card.type", { key: type.type, href: links.plugin(type.type) }, typeSummary(type));
   screen.show("Plugins", () => {
     const groups = grouped(types, sought);
     const oninput = screen.changing(({ target }) => (sought = target.value));
-    return h(".page",
-      heading({ title: "Plugins", about: `${count(types.length, "node type")} that workflows can use`, actions: searchBox("Find a node type", { oninput }) }),
-      groups.length ? groups.map(([title, some]) => [h("h2", title), h(".tiles", some.map(tile))]) : empty("search", "No node type matches"),
+    return h(
+      ".page",
+      heading({
+        title: "Plugins",
+        about: `${count(types.length, "node type")} that workflows can use`,
+        actions: searchBox("Find a node type", { oninput }),
+      }),
+      groups.length
+        ? groups.map(([title, some]) => [h("h2", title), h(".tiles", some.map(tile))])
+        : empty("search", "No node type matches"),
     );
   });
 }
@@ -50,16 +70,26 @@ export async function showPlugins(screen, name) {
 function showType(screen, type, name) {
   if (!type) throw new ApiError(404, `No plugin offers the node type ${name}`);
   const defaultOf = ({ required, defaultValue }) =>
-    required ? badge("warn", null, "Required") : defaultValue !== null && h("code", compact(defaultValue));
+    required
+      ? badge("warn", null, "Required")
+      : defaultValue !== null && h("code", compact(defaultValue));
   screen.show(name, () =>
-    h(".page",
-      heading({ trail: [["Plugins", "#/plugins"]], title: name, beside: badge("idle", type.category, words(type.category)) }),
+    h(
+      ".page",
+      heading({
+        trail: [["Plugins", "#/plugins"]],
+        title: name,
+        beside: badge("idle", type.category, words(type.category)),
+      }),
       type.description.split("\n\n").map((paragraph) => h("p.prose", prose(paragraph))),
       facts([["Ports", type.outputPorts.map(portName).join(", ")]]),
       type.configSchema.length
         ? table(type.configSchema, (field) => field.name, [
             ["Key", (field) => h("b.mono", field.name)],
-            ["Kind", (field) => (field.options.length ? field.options.join(", ") : words(field.type))],
+            [
+              "Kind",
+              (field) => (field.options.length ? field.options.join(", ") : words(field.type)),
+            ],
             ["Default", defaultOf],
             ["Meaning", (field) => prose(field.description)],
           ])

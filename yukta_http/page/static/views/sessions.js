@@ -23,9 +23,14 @@ export async function showSessions(screen) {
   let sought = "";
   const live = await screen.poll(async () => {
     const all = await getAll("api/sessions/summaries");
-    const found = all.filter(({ sessionId, name }) => `${sessionId} ${name ?? ""}`.toLowerCase().includes(sought.toLowerCase()));
+    const found = all.filter(({ sessionId, name }) =>
+      `${sessionId} ${name ?? ""}`.toLowerCase().includes(sought.toLowerCase()),
+    );
     const first = pager.cursor ?? 0;
-    const withWorkflows = async (session) => ({ ...session, workflows: await workflowsOf(session.sessionId).catch(orRefusal) });
+    const withWorkflows = async (session) => ({
+      ...session,
+      workflows: await workflowsOf(session.sessionId).catch(orRefusal),
+    });
     const shown = await Promise.all(found.slice(first, first + PAGE_SIZE).map(withWorkflows));
     return { all, shown, next: first + PAGE_SIZE < found.length ? first + PAGE_SIZE : null };
   }, 4);
@@ -35,9 +40,19 @@ export async function showSessions(screen) {
     live.refresh();
   };
   const card = (session) =>
-    h("section.card", { key: session.sessionId },
-      h("header",
-        h("h2", h("a.plain", { href: links.session(session.sessionId) }, session.name ?? session.sessionId)),
+    h(
+      "section.card",
+      { key: session.sessionId },
+      h(
+        "header",
+        h(
+          "h2",
+          h(
+            "a.plain",
+            { href: links.session(session.sessionId) },
+            session.name ?? session.sessionId,
+          ),
+        ),
         session.name && session.name !== session.sessionId && h("code", session.sessionId),
         h("p.muted.clip", session.description),
       ),
@@ -46,15 +61,27 @@ export async function showSessions(screen) {
   screen.show("Workflows", () => {
     const { all, shown } = live.data;
     const add = newWorkflowButton(all.map((each) => each.sessionId));
-    const advice = ["Load some with ", h("code", "yukta serve --workflows FILE"), may.edit() ? ", or build one here." : "."];
-    return h(".page",
+    const advice = [
+      "Load some with ",
+      h("code", "yukta serve --workflows FILE"),
+      may.edit() ? ", or build one here." : ".",
+    ];
+    return h(
+      ".page",
       heading({
         title: "Workflows",
-        about: all.length > 0 && `${count(all.reduce((sum, each) => sum + each.workflowCount, 0), "workflow")} in ${count(all.length, "session")}`,
+        about:
+          all.length > 0 &&
+          `${count(
+            all.reduce((sum, each) => sum + each.workflowCount, 0),
+            "workflow",
+          )} in ${count(all.length, "session")}`,
         actions: all.length > 0 && [searchBox("Find a session", { oninput }), add],
       }),
       !all.length && empty("flow", "No workflows yet", h("p", advice), add),
-      all.length > 0 && !shown.length && empty("search", "No session matches", "Look for a part of its id or its name."),
+      all.length > 0 &&
+        !shown.length &&
+        empty("search", "No session matches", "Look for a part of its id or its name."),
       shown.map(card),
       pager.controls(live),
     );
@@ -64,10 +91,15 @@ export async function showSessions(screen) {
 export async function showSession(screen, sessionId) {
   const address = path`api/sessions/${sessionId}`;
   const session = await get(address);
-  const [workflows, history] = await Promise.all([screen.poll(() => workflowsOf(sessionId), 4), runHistory(screen, { sessionId })]);
-  const exportIt = async () => download(`${sessionId}.json`, pretty(await get(`${address}/config`)));
+  const [workflows, history] = await Promise.all([
+    screen.poll(() => workflowsOf(sessionId), 4),
+    runHistory(screen, { sessionId }),
+  ]);
+  const exportIt = async () =>
+    download(`${sessionId}.json`, pretty(await get(`${address}/config`)));
   screen.show(sessionId, () =>
-    h(".page",
+    h(
+      ".page",
       heading({
         trail: [["Workflows", links.home]],
         title: session.name ?? sessionId,
@@ -75,13 +107,20 @@ export async function showSession(screen, sessionId) {
         // Below ADMIN the credentials are masked, and such a file must never be loaded back.
         actions: [
           may.administer() && [
-            button("Delete", () => askToDelete(`the session ${sessionId}`, address, links.home), { symbol: "trash" }),
+            button("Delete", () => askToDelete(`the session ${sessionId}`, address, links.home), {
+              symbol: "trash",
+            }),
             button("Export", exportIt, { symbol: "download" }),
           ],
           newWorkflowButton([sessionId]),
         ],
       }),
-      facts([["Id", session.name && sessionId], ["Initiator", session.initiator], ["Project", session.projectPath], ["Tags", session.tags.join(", ")]]),
+      facts([
+        ["Id", session.name && sessionId],
+        ["Initiator", session.initiator],
+        ["Project", session.projectPath],
+        ["Tags", session.tags.join(", ")],
+      ]),
       h("section.card", workflowRows(sessionId, workflows.data)),
       h("h2", "Runs"),
       history(),
@@ -93,12 +132,26 @@ function workflowRows(sessionId, workflows) {
   if (workflows instanceof Error) return h("p.muted.workflow-row", workflows.message);
   if (!workflows.length) return h("p.muted.workflow-row", "This session has no workflows.");
   return workflows.map(({ workflowId, description, nodeCount, status }) =>
-    h(".workflow-row", { key: workflowId },
+    h(
+      ".workflow-row",
+      { key: workflowId },
       h("span.symbol.PROCESSOR", icon("flow")),
-      h(".workflow-name", h("a.plain.clip", { href: links.workflow(sessionId, workflowId) }, workflowId), h("p.muted.small.clip", description)),
+      h(
+        ".workflow-name",
+        h("a.plain.clip", { href: links.workflow(sessionId, workflowId) }, workflowId),
+        h("p.muted.small.clip", description),
+      ),
       h("span.muted.small", count(nodeCount, "node")),
-      h("a.plain", { href: links.workflow(sessionId, workflowId, "runs"), title: "The newest run" }, status ? statusBadge(status) : h("span.muted.small", "Never run")),
-      may.steer() && button("Start", () => askToStart(sessionId, workflowId), { symbol: "play", "aria-label": `Start ${workflowId}` }),
+      h(
+        "a.plain",
+        { href: links.workflow(sessionId, workflowId, "runs"), title: "The newest run" },
+        status ? statusBadge(status) : h("span.muted.small", "Never run"),
+      ),
+      may.steer() &&
+        button("Start", () => askToStart(sessionId, workflowId), {
+          symbol: "play",
+          "aria-label": `Start ${workflowId}`,
+        }),
     ),
   );
 }
@@ -111,13 +164,26 @@ function newWorkflowButton(sessionIds) {
       verb: "Create",
       fields: () => [
         labelled("Workflow id", h("input", { name: "workflow", ...id })),
-        labelled("Session", h("input", { name: "session", list: "sessions", value: sessionIds.length === 1 ? sessionIds[0] : "", ...id }),
-          "A group of workflows. A new id makes a new session."),
-        h("datalist", { id: "sessions" }, sessionIds.map((value) => h("option", { value }))),
+        labelled(
+          "Session",
+          h("input", {
+            name: "session",
+            list: "sessions",
+            value: sessionIds.length === 1 ? sessionIds[0] : "",
+            ...id,
+          }),
+          "A group of workflows. A new id makes a new session.",
+        ),
+        h(
+          "datalist",
+          { id: "sessions" },
+          sessionIds.map((value) => h("option", { value })),
+        ),
       ],
       submit(given) {
         const ids = [given.session.trim(), given.workflow.trim()];
-        if (ids.some((each) => /[/\\]|\.\.|^\.?$/.test(each))) throw new Error("An id cannot be blank, or hold /, \\ or ..");
+        if (ids.some((each) => /[/\\]|\.\.|^\.?$/.test(each)))
+          throw new Error("An id cannot be blank, or hold /, \\ or ..");
         go(links.newWorkflow(...ids));
       },
     });
@@ -130,7 +196,10 @@ export const askToDelete = (what, address, afterwards) =>
     verb: "Delete",
     kind: "danger",
     fields: () => [
-      h("p", "Its versions and schedules go with it, and this cannot be undone. The history of its runs stays."),
+      h(
+        "p",
+        "Only the history of its runs stays. Versions, schedules and whatever else it holds are gone for good.",
+      ),
       checkbox("Cancel its unfinished runs", { name: "force" }),
     ],
     async submit({ force }) {

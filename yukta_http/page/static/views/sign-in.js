@@ -10,7 +10,16 @@ import { LOGO } from "./top-bar.js";
 let isAsking = false;
 
 const fields = () => [
-  labelled("API key", h("input", { type: "password", name: "key", required: true, autofocus: true, autocomplete: "current-password" })),
+  labelled(
+    "API key",
+    h("input", {
+      type: "password",
+      name: "key",
+      required: true,
+      "data-first-focus": true,
+      autocomplete: "current-password",
+    }),
+  ),
   checkbox("Remember it in this browser", { name: "remember" }),
 ];
 
@@ -24,16 +33,28 @@ export function showSignIn(screen, signedIn) {
   let failure = storedKey() && "The server no longer accepts the key that you gave";
   storeKey(null);
   const onsubmit = guarded(({ target }) =>
-    adopt(Object.fromEntries(new FormData(target))).then(signedIn, screen.changing((error) => (failure = error.message))),
+    adopt(Object.fromEntries(new FormData(target))).then(
+      signedIn,
+      screen.changing((error) => (failure = error.message)),
+    ),
   );
   screen.show("Sign in", () =>
-    h(".sign-in", h("form.card.stack", { onsubmit },
-      h("img", { src: LOGO, alt: "" }),
-      h("div", h("h1", "Sign in to Yukta"), h("p.muted", "This server needs an API key. Whoever runs it can give you one.")),
-      fields(),
-      failure && h("div", { role: "alert" }, callout("bad", "alert", failure)),
-      h("button.button.primary", "Sign in"),
-    )),
+    h(
+      ".sign-in",
+      h(
+        "form.card.stack",
+        { onsubmit },
+        h("img", { src: LOGO, alt: "" }),
+        h(
+          "div",
+          h("h1", "Sign in to Yukta"),
+          h("p.muted", "This server needs an API key. Whoever runs it can give you one."),
+        ),
+        fields(),
+        failure && h("div", { role: "alert" }, callout("bad", "alert", failure)),
+        h("button.button.primary", "Sign in"),
+      ),
+    ),
   );
 }
 
@@ -41,6 +62,11 @@ export async function askForKeyAgain() {
   if (isAsking) return;
   isAsking = true;
   const why = h("p", "The server no longer accepts your key. Your changes are still here.");
-  await openForm({ title: "Sign in again", verb: "Sign in", fields: () => [why, fields()], submit: adopt });
+  await openForm({
+    title: "Sign in again",
+    verb: "Sign in",
+    fields: () => [why, fields()],
+    submit: adopt,
+  });
   isAsking = false;
 }

@@ -43,21 +43,29 @@ export async function showTopBar(screen, { main, start, mayLeave }) {
     const [first = ""] = here().parts;
     const isCurrent = part === (["sessions", "new"].includes(first) ? "" : first);
     const waiting = part === "approvals" && open.data > 0 && h("span.count", number(open.data));
-    return isAllowed() && h("a", { href: `#/${part}`, "aria-current": isCurrent ? "page" : null }, name, waiting);
+    return (
+      isAllowed() &&
+      h("a", { href: `#/${part}`, "aria-current": isCurrent ? "page" : null }, name, waiting)
+    );
   };
-  screen.show(null, () => may.read() && [
-    h("button.button.skip-link", { onclick: () => main.focus() }, "Skip to content"),
-    h("a.brand", { href: links.home }, h("img", { src: LOGO, alt: "" }), "Yukta"),
-    h("nav", { "aria-label": "Sections" }, SECTIONS.map(section)),
-    h(".actions",
-      h("a.api-link", { href: new URL("swagger-ui.html", ROOT).href }, "API"),
-      iconButton("Switch between light and dark", "theme", switchTheme),
-      caller.needsKey && [
-        h("span.caller", icon("key"), caller.name, h("span.muted", words(caller.role))),
-        button("Sign out", signOut, { kind: "ghost" }),
+  screen.show(
+    null,
+    () =>
+      may.read() && [
+        h("button.button.skip-link", { onclick: () => main.focus() }, "Skip to content"),
+        h("a.brand", { href: links.home }, h("img", { src: LOGO, alt: "" }), "Yukta"),
+        h("nav", { "aria-label": "Sections" }, SECTIONS.map(section)),
+        h(
+          ".actions",
+          h("a.api-link", { href: new URL("swagger-ui.html", ROOT).href }, "API"),
+          iconButton("Switch between light and dark", "theme", switchTheme),
+          caller.needsKey && [
+            h("span.caller", icon("key"), caller.name, h("span.muted", words(caller.role))),
+            button("Sign out", signOut, { kind: "ghost" }),
+          ],
+        ),
       ],
-    ),
-  ]);
+  );
   if (!may.read()) return;
   // The screen below tells of any trouble, so the count just keeps what it had.
   open = await screen.poll(() => get("api/approvals/count").catch(() => open.data), 4);
