@@ -33,9 +33,9 @@ def test_each_key_is_offered_only_what_it_may_do(page, serve):
         page.locator(".heading").get_by_role("link", name="flow").click()
         expect(page.get_by_text("Recent runs")).to_be_visible()
         assert found | offered() == expected
-        press(page, "Sign out")
-        expect(page.get_by_label("API key")).to_be_visible()
         page.go_back()
+        expect(run_status(page)).to_be_visible()
+        press(page, "Sign out")
 
 
 def test_limits_schedules_plugins_and_the_audit(page, serve):
