@@ -42,6 +42,8 @@ class NodeType:
     config_schema: tuple[ConfigField, ...]
     ports: tuple[str, ...]
     """Those that it offers unless its config says otherwise."""
+    aliases: tuple[str, ...] = ()
+    """Older names, which workflows may still use."""
 
 
 def usual_ports(node_type: type[Node]) -> tuple[str, ...]:
@@ -57,7 +59,12 @@ def describe_type(node_type: type[Node]) -> NodeType:
     schema = tuple(_describe(key, field) for key, field in fields_by_key(node_type).items())
     description = inspect.cleandoc(node_type.__doc__ or "")
     return NodeType(
-        node_type.type_name, node_type.role, description, schema, usual_ports(node_type)
+        node_type.type_name,
+        node_type.role,
+        description,
+        schema,
+        usual_ports(node_type),
+        tuple(node_type.aliases),
     )
 
 

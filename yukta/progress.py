@@ -66,6 +66,8 @@ class RunSummary:
 
 @attrs.frozen
 class Progress(RunSummary):
+    root_execution_id: str
+    """Its own id, unless it is a child."""
     control_state: str | None
     paused: bool
     priority: float
@@ -99,6 +101,7 @@ def progress_of(record: RunRecord, run: "Run | None") -> Progress:
             nodes[index] = _with_gate(nodes[index], run, index)
     return Progress(
         **attrs.asdict(summary_of(record.row()), recurse=False),
+        root_execution_id=record.root_id or record.id,
         control_state=record.control_state,
         definition_version=record.outline.hash,
         restart_of=record.restart_of,

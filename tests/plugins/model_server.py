@@ -10,6 +10,8 @@ import attrs
 import h11
 import trio
 
+from tests.plugins.web_server import read_request
+
 
 @attrs.frozen
 class Says:
@@ -65,7 +67,10 @@ class ModelServer:
 
     async def _talk(self, stream):
         with contextlib.suppress(trio.BrokenResourceError, h11.RemoteProtocolError):
-            while request := await _read_request(stream):
+            while raw := await read_request(stream):
+                request = Request(
+                    raw.target, raw.headers, json.loads(raw.body), trio.current_time()
+                )
                 self.seen.append(request)
                 if callable(reply := self._reply_to(request)):
                     return await reply(stream)
@@ -179,21 +184,6 @@ _APIS = {
     "/v1/messages": (_check_anthropic, _anthropic_reply),
     "/v1/systemone": (_check_systemone, None),
 }
-
-
-async def _read_request(stream):
-    parser, body = h11.Connection(h11.SERVER), bytearray()
-    while not isinstance(event := parser.next_event(), h11.EndOfMessage):
-        if event is h11.NEED_DATA:
-            parser.receive_data(await stream.receive_some())
-        elif isinstance(event, h11.ConnectionClosed):
-            return None
-        elif isinstance(event, h11.Request):
-            head = event
-        else:
-            body += event.data
-    headers = {name.decode(): value.decode() for name, value in head.headers}
-    return Request(head.target.decode(), headers, json.loads(body), trio.current_time())
 
 
 async def start_model_server(nursery):

@@ -34,6 +34,7 @@ async def test_a_child_is_a_run_of_its_own(engine, config, payload, sent):
     assert result["results"] == [sent | {"yukta.depth": 1, "yukta.parentExecutionId": run.id}]
     child = await (await engine.execution(result["executionId"])).progress()
     assert (child.workflow_id, child.parent_execution_id) == ("child", run.id)
+    assert child.root_execution_id == run.peek().root_execution_id == run.id
 
 
 @pytest.mark.parametrize(

@@ -36,7 +36,7 @@ class WebServer:
         self.connections += 1
         # A run that fails cancels its other calls, and one of them may be half sent.
         with contextlib.suppress(trio.BrokenResourceError, h11.RemoteProtocolError):
-            while seen := await _read_request(stream):
+            while seen := await read_request(stream):
                 self.seen.append(seen)
                 answer = self.replies.pop(0) if self.replies[1:] else self.replies[0]
                 if callable(answer):
@@ -45,8 +45,8 @@ class WebServer:
         return None
 
 
-async def _read_request(stream):
-    parser, body = h11.Connection(h11.SERVER), b""
+async def read_request(stream):
+    parser, body = h11.Connection(h11.SERVER), bytearray()
     while not isinstance(event := parser.next_event(), h11.EndOfMessage):
         if event is h11.NEED_DATA:
             parser.receive_data(await stream.receive_some())
@@ -57,7 +57,7 @@ async def _read_request(stream):
         else:
             body += event.data
     headers = {name.decode(): value.decode() for name, value in head.headers}
-    return Seen(head.method.decode(), head.target.decode(), headers, body)
+    return Seen(head.method.decode(), head.target.decode(), headers, bytes(body))
 
 
 async def start_web_server(nursery):

@@ -193,7 +193,7 @@ class EventFeed:
         """Whether anyone wants to hear of this run's single messages."""
         return self.per_message and _covers(self._watched, run)
 
-    def _wants(self, kind: type, run: "Run") -> bool:
+    def wants(self, kind: type, run: "Run") -> bool:
         return kind in self._listeners and _covers(self._listeners[kind], run)
 
     def close(self) -> None:
@@ -218,7 +218,7 @@ class EventFeed:
             self.publish(events.Measurement(time=self.time(), name=name, value=value, tags=tags))
 
     def of_run(self, kind: type[events.RunEvent], run: "Run", **fields: Any) -> None:
-        if self._wants(kind, run) and not run.record.elsewhere:
+        if self.wants(kind, run) and not run.record.elsewhere:
             for name in fields.keys() & _SHARED_WITH_RUN:
                 fields[name] = copy_json(fields[name])
             id, outline = run.record.id, run.record.outline
@@ -247,7 +247,7 @@ class EventFeed:
             seconds = end.time - record.began.get(index, end.time)
             module = record.outline.nodes[index].type
             self.measure("yukta.node.duration", seconds, module=module, status=end.status)
-        if self._wants(events.NodeStatusChanged, run):
+        if self.wants(events.NodeStatusChanged, run):
             now = node_progress(record, index)
             if now.status != "PENDING":
                 fields = {"status": now.status, "metadata": now.metadata}

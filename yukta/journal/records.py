@@ -91,6 +91,7 @@ class RunFacts(msgspec.Struct, omit_defaults=True):
     key_ttl: float | None = None  # how long after the run's end its key holds
     scheduled_at: float | None = None
     parent_id: str | None = None
+    root_id: str | None = None  # of a child: the run at the top of its tree
     parent_node: int | None = None
     depth: int = 0
     restart_of: str | None = None

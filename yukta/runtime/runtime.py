@@ -172,6 +172,7 @@ class Runtime:
         record = RunRecord(id, id, payload, now, outline=plan.outline, **facts)
         if parent is not None:
             record.parent_id, record.depth = parent.record.id, parent.record.depth + 1
+            record.root_id = parent.record.root_id or parent.record.id
         run = self.live[id] = Run(self, plan, self.store.create_run(record))
         if parent is not None:
             run.parent, run.context = parent, parent.context

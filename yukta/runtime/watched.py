@@ -22,7 +22,7 @@ def report(
     message: Delivery | tuple[Envelope, Turns],
     **fields: Any,
 ) -> None:
-    if not run.runtime.events.watches(run):
+    if not run.runtime.events.wants(kind, run):
         return
     envelope, turns = (
         (message.envelope, message.turns) if isinstance(message, Delivery) else message

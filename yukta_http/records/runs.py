@@ -57,6 +57,7 @@ class Task(Record, omit_defaults=True):
 
 
 class Progress(RunSummary, omit_defaults=True):
+    root_execution_id: str
     tasks: list[Task]
     control_state: str | None
     definition_version: str
@@ -77,6 +78,7 @@ class Progress(RunSummary, omit_defaults=True):
             run.start_time,
             run.end_time,
             run.parent_execution_id,
+            run.root_execution_id,
             [Task.of(node) for node in run.nodes.values()],
             run.control_state,
             run.definition_version,

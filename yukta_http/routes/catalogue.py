@@ -25,7 +25,7 @@ async def get_catalogue(call: Call) -> list[PluginDetails]:
 async def get_plugin(call: Call, type: str) -> PluginDetails:
     """A node type, with the keys of its config."""
     for node_type in call.engine.catalogue():
-        if node_type.type == type:
+        if type in (node_type.type, *node_type.aliases):
             return PluginDetails.of(node_type)
     raise Refusal(404, "Plugin not found", [FieldError("type", f"Plugin not found: '{type}'")])
 
