@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import math
 import random
 import shutil
 import signal
@@ -22,7 +23,7 @@ from tests.soak.flatness import judge_use, long_enough, quarters
 from tests.soak.ledger import judge_effects
 from tests.soak.server import Server
 
-_MOST_AT_ONCE, _SHOWN_VIOLATIONS = 150, 30
+_MOST_AT_ONCE, _SHOWN_VIOLATIONS = 60, 30
 _REST_SECONDS = 12  # trio keeps an idle thread for ten
 
 
@@ -33,7 +34,7 @@ class Soak:
         self.server = Server(folder, store, options.sabotage)
         self._client = Client(self.server, self.counts)
         self._places = trio.Semaphore(_MOST_AT_ONCE)
-        self._effects, self._run_ids = {}, set()
+        self._effects, self._run_ids, self._patiences = {}, set(), set()
         (folder / "mended").mkdir()
 
     async def run(self):
@@ -67,8 +68,13 @@ class Soak:
             await trio.sleep_until(due)
             self.counts["kills"] += 1
             self.counts["cases in progress at a kill"] += _MOST_AT_ONCE - self._places.value
+            left = {scope: scope.deadline - trio.current_time() for scope in self._patiences}
+            for scope in left:  # only the time in which the server serves counts against a case
+                scope.deadline = math.inf
             with trio.CancelScope(shield=True):
                 await self.server.crash()
+            for scope, seconds in left.items():
+                scope.deadline = trio.current_time() + seconds
             due = max(due, trio.current_time() - interval / 4)  # a slow start must leave some life
 
     async def _keep_starting(self, nursery):
@@ -84,7 +90,8 @@ class Soak:
 
     async def _play(self, play, tag, numbers):
         try:
-            with trio.fail_after(self._options.patience):
+            with trio.fail_after(self._options.patience) as patience:
+                self._patiences.add(patience)
                 async with trio.open_nursery() as readers:
                     await play(case := Case(self._client, tag, numbers, self._folder, readers))
             self._effects[tag] = case.effects
@@ -93,6 +100,7 @@ class Soak:
         except* Exception as errors:
             self.violations += (f"{tag}: {each}" for each in _in_words(errors))
         self._run_ids.update(run.id for run in case.runs)
+        self._patiences.discard(patience)
         self._places.release()
 
     async def _judge_runs(self, since):
