@@ -8,7 +8,7 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check \
 	--constraint requirements-dev.txt --editable
 
-.PHONY: demo test lint docs stubs bench soak fuzz check-install
+.PHONY: demo test lint docs stubs bench scale soak fuzz check-install
 
 demo: $(VENV)/.installed
 	$(BIN)/yukta run examples/invoices.py
@@ -33,6 +33,9 @@ stubs: $(VENV)/.installed-dev
 
 bench: $(VENV)/.installed-dev
 	$(BIN)/python -m tests.benchmarks $(ARGS)
+
+scale: $(VENV)/.installed-dev
+	$(BIN)/python -m tests.scale $(ARGS)
 
 soak: $(VENV)/.installed-dev
 	$(BIN)/python -m tests.soak $(ARGS)

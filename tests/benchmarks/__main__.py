@@ -22,16 +22,16 @@ PEERS_VENV = Path(os.environ.get("PEERS_VENV", ROOT / ".venv-peers"))
 
 # For each of our workloads: the peers to stand beside, each with the ratio to reach, if any.
 COMPARISONS = {
-    "chain10-memory": {"apache-hamilton": 2, "apache-burr": None, "langgraph": None},
+    "chain10-memory": {"apache-hamilton": 4, "apache-burr": None, "langgraph": None},
     "chain10-memory, async def": {"apache-hamilton": None},
-    "chain10-memory, plain def": {"langgraph": None},
-    "chain10-memory, MAPPER": {"apache-hamilton": None},
-    "fanout100": {"apache-hamilton": 2, "langgraph": None},
-    "stream": {"python": 0.3, "bytewax": None},
+    "chain10-memory, plain def": {"langgraph": 2},
+    "chain10-memory, MAPPER": {"chain10-memory": 0.5, "apache-hamilton": None},
+    "fanout100": {"apache-hamilton": 3, "langgraph": None},
+    "stream": {"bytewax": 1, "python": None},
     "stream, threaded source": {"python": None},
     "stream, async def": {"python": None},
-    "chain10-durable": {"apache-burr": 1, "langgraph": None, "dbos": None, "python": None},
-    "chain10-durable50": {"apache-burr": 3, "langgraph": None, "dbos": None},
+    "chain10-durable": {"apache-burr": 1.3, "langgraph": None, "dbos": None, "python": None},
+    "chain10-durable50": {"apache-burr": 4, "langgraph": None, "dbos": None},
     "chain10-durable, PostgreSQL": {"dbos": None},
     "chain10-durable50, PostgreSQL": {"dbos": 20},
     "chain10-memory, asyncio": {"langgraph": None},

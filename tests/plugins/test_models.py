@@ -356,7 +356,9 @@ async def test_a_secret_is_told_to_the_server_alone(
 
 
 def test_loading_the_plugins_imports_no_sdk():
-    code = "import sys, yukta_plugins.models.node, yukta_plugins.decisions.nodes; print(*sys.modules)"
+    code = (
+        "import sys, yukta_plugins.models.node, yukta_plugins.decisions.nodes; print(*sys.modules)"
+    )
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert "yukta_plugins.models.node" in loaded
     assert {"openai", "anthropic", "httpx2", "re2"}.isdisjoint(loaded)

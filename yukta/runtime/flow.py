@@ -23,7 +23,7 @@ from yukta.runtime.deliveries import NOT_BEGUN, Delivery, Output
 from yukta.runtime.gates import has_gate
 from yukta.runtime.outputs import pick
 from yukta.runtime.watched import report, run_frame_watched, shown
-from yukta.values import NOT_JSON, Json, copy_if_json, encode
+from yukta.values import NOT_JSON, Json, copy_if_json, encode, encode_if_json
 
 if TYPE_CHECKING:
     from yukta.runtime.lane import Lane
@@ -190,6 +190,20 @@ def seal_batch(
         strand_anchor(run, loose[1], envelopes[len(sealed) : len(values)])
         run.fail_node(loose[0], error)
     return sealed
+
+
+def record_loose(
+    run: "Run",
+    terminal: GraphNode,
+    values: Sequence[Any],
+    envelopes: Sequence[Envelope],
+    loose: Loose,
+) -> None:
+    """Results are encoded at once, so they need checking but no copy."""
+    if (data := encode_if_json(values)) is None:
+        data = encode(values := seal_batch(run, loose, values, envelopes))
+    if values:
+        run.record_results(terminal, len(values), data)
 
 
 def send(

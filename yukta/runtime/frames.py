@@ -24,6 +24,7 @@ from yukta.runtime.flow import (
     Loose,
     count_arrivals,
     drop,
+    record_loose,
     seal_batch,
     send,
     send_outputs,
@@ -31,7 +32,6 @@ from yukta.runtime.flow import (
 )
 from yukta.runtime.function_frames import FunctionLine, fits
 from yukta.runtime.outputs import shape_all
-from yukta.values import encode_if_json
 
 if TYPE_CHECKING:
     from yukta.runtime.run import Run
@@ -68,6 +68,8 @@ def long_frames_for(nodes: Sequence[GraphNode]) -> list[LongFrame | None]:
 def _line_from(first: GraphNode) -> Line:
     make, line = _maker_for(first), [first]
     while make is not _passing_frame and (following := _only_receiver(line[-1])):
+        if make is _function_frame and _maker_for(following) is _passing_frame:
+            return [*line, following]
         if _maker_for(following) is not make:
             break
         if make is _function_frame and not fits(line[-1], following):
@@ -119,11 +121,9 @@ def _passing_frame(line: Line) -> Frame:
         loose: Loose | None,
     ) -> None:
         if loose is None:
-            return send(run, node, payloads, envelopes, turns)
-        # A result is encoded at once, so it needs checking but no copy.
-        if data := encode_if_json(payloads):
-            return run.record_results(node, len(payloads), data)
-        return send(run, node, seal_batch(run, loose, payloads, envelopes), envelopes, turns)
+            send(run, node, payloads, envelopes, turns)
+        else:
+            record_loose(run, node, payloads, envelopes, loose)
 
     return frame
 

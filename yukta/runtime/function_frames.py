@@ -21,6 +21,7 @@ from yukta.runtime.flow import (
     convert_prefix,
     count_arrivals,
     drop,
+    record_loose,
     seal_batch,
     send,
     strand_anchor,
@@ -32,13 +33,16 @@ if TYPE_CHECKING:
 
 
 class FunctionLine:
-    """Each message goes all along the line before the next sets out."""
+    """Each message goes all along the line before the next sets out.
+
+    The last node may be a terminal that does nothing of its own.
+    """
 
     def __init__(self, nodes: Sequence[GraphNode]) -> None:
         self._nodes, self._first, self._last = nodes, nodes[0], nodes[-1]
         self._routes = len(self._last.ports) > 1
         self._followers = [node.index for node in nodes[1:]]
-        behaviours = [cast(FunctionNode, node.behaviour) for node in nodes]
+        behaviours = [cast(FunctionNode, node.behaviour) for node in nodes if not node.is_terminal]
         self._steps = [(stage, each.function) for stage, each in enumerate(behaviours)]
         accepts, self._read = behaviours[0].signature.accepts, behaviours[0].read
         self._trusted = {edge.source for edge in nodes[0].in_edges if fits(edge.source, nodes[0])}
@@ -107,6 +111,8 @@ class FunctionLine:
             count_arrivals(run, self._followers, len(values))
         if directed:
             _send_directed(run, self._last, values, theirs, turns, anchor)
+        elif self._last.is_terminal:
+            record_loose(run, self._last, values, theirs, (self._nodes[-2], anchor))
         else:
             send(run, self._last, values, theirs, turns, None, (self._last, anchor))
         if error is not None:
