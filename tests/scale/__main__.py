@@ -13,7 +13,7 @@ import uuid
 from pathlib import Path
 
 from tests.postgres import start_postgres
-from tests.scale import graphs, runs, streams  # noqa: F401, for their scenarios
+from tests.scale import graphs, runs, server, serving, streams  # noqa: F401, for their scenarios
 from tests.scale.harness import SCENARIOS, measure
 
 STORES = "memory", "sqlite", "postgres"
@@ -31,10 +31,10 @@ def growth(small, large, noise):
     return f"x{factor:.1f}{' STEEP' * (factor > STEEP and large > noise * STEEP)}"
 
 
-def row(name, place_of_store, interface):
+def row(name, place_of_store, interface, by_cpu):
     size = SCENARIOS[name][1]
     small, large = (
-        in_own_process(name, n, place_of_store(), interface) for n in (size // 10, size)
+        in_own_process(name, n, place_of_store(), interface, by_cpu) for n in (size // 10, size)
     )
     times = (
         f"{part} {1000 * seconds:,.1f} ms {growth(small['seconds'][part], seconds, NOISE_SECONDS)}"
@@ -50,26 +50,30 @@ def main():
     cli = argparse.ArgumentParser(description=__doc__)
     cli.add_argument("only", nargs="*", help="run the scenarios whose names contain one of these")
     cli.add_argument("--store", action="append", choices=STORES)
-    cli.add_argument("--through", action="append", help="an interface, such as trio")
+    cli.add_argument("--through", action="append", help="an interface, such as trio or rest")
+    cli.add_argument("--cpu", action="store_true", help="CPU time, which other load spoils less")
     cli.add_argument("--cell", help=argparse.SUPPRESS)
     arguments = cli.parse_args()
     if arguments.cell:
-        return print(json.dumps(measure(*json.loads(arguments.cell))))
+        *_, interface, _ = cell = json.loads(arguments.cell)
+        on_its_own = server.measure if interface in server.INTERFACES else measure
+        return print(json.dumps(on_its_own(*cell)))
     stores, steep = arguments.store or STORES, 0
     with contextlib.ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        server = "postgres" in stores and start_postgres(stack.callback, fsync="on").url
+        database = "postgres" in stores and start_postgres(stack.callback, fsync="on").url
         places = {
             "memory": lambda: ":memory:",
             "sqlite": lambda: str(folder / f"{uuid.uuid4()}.db"),
-            "postgres": lambda: f"{server.partition('?')[0]}?schema=s{uuid.uuid4().hex}",
+            "postgres": lambda: f"{database.partition('?')[0]}?schema=s{uuid.uuid4().hex}",
         }
         for name, (_, size, interfaces, _) in SCENARIOS.items():
             if any(part in name for part in arguments.only or [""]):
                 print(f"{name}, {size:,}")
                 for store in stores:
                     for interface in (i for i in interfaces if i in (arguments.through or [i])):
-                        steep += "STEEP" in (line := row(name, places[store], interface))
+                        line = row(name, places[store], interface, arguments.cpu)
+                        steep += "STEEP" in line
                         print(f"  {store:<9}{interface:<9}{line}", flush=True)
     return sys.exit(f"{steep} rows grow too steeply" if steep else 0)
 

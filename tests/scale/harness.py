@@ -40,15 +40,22 @@ def finished(coroutine):
 
 
 class Bench:
-    def __init__(self, engine, store, interface):
+    def __init__(self, engine, store, interface, by_cpu):
         self.engine, self.store, self.interface, self.seconds = engine, store, interface, {}
-        self._memory_before = _peak_memory()
+        self._memory_before = self.peak_memory()
+        self._clock = self.cpu_seconds if by_cpu else time.perf_counter
+
+    def cpu_seconds(self):
+        return time.process_time()
+
+    def peak_memory(self):
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
 
     @contextlib.contextmanager
     def timing(self, name, times=1):
-        began = time.perf_counter()
+        began = self._clock()
         yield
-        self.seconds[name] = (time.perf_counter() - began) / times
+        self.seconds[name] = (self._clock() - began) / times
 
     async def define(self, flow):
         if isinstance(flow, yukta.Workflow):
@@ -77,14 +84,10 @@ class Bench:
         return list(reader) if self.interface == "blocking" else [item async for item in reader]
 
     def figures(self):
-        return {"seconds": self.seconds, "bytes": _peak_memory() - self._memory_before}
+        return {"seconds": self.seconds, "bytes": self.peak_memory() - self._memory_before}
 
 
-def _peak_memory():
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
-
-
-def measure(name, size, store, interface):
+def measure(name, size, store, interface, by_cpu):
     function, *_, settings = SCENARIOS[name]
 
     async def on(engine):
@@ -92,7 +95,7 @@ def measure(name, size, store, interface):
         flow = yukta.Workflow("warm-up")
         flow.input.then(str).output()
         await got((await got(engine.define("warm-up", flow))).run(flow))
-        bench = Bench(engine, store, interface)
+        bench = Bench(engine, store, interface, by_cpu)
         await function(bench, size)
         return bench.figures()
 
