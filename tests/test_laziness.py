@@ -88,8 +88,9 @@ async def test_lazy_settings_are_checked_when_the_engine_opens(opened, settings,
         ("import a_missing_library", "a_missing_library"),
         ("raise SystemExit(3)", "SystemExit"),
         (WEATHER.replace('"WEATHER"', '"CLIMATE"'), "its type_name is 'CLIMATE'"),
+        (WEATHER.replace('("weather",)', '("sky",)'), "exactly the names ('WEATHER', 'sky')"),
     ],
-    ids=["import", "exit", "misnamed"],
+    ids=["import", "exit", "misnamed", "other aliases"],
 )
 async def test_what_fails_to_load_late_is_named_and_breaks_nothing_else(
     opened, caplog, code, cause

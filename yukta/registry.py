@@ -124,6 +124,9 @@ class Registry:
         try:
             if (cls := _checked(entry.load())).type_name != name:
                 raise Invalid(f"its type_name is {cls.type_name!r}")
+            # Or else an alias would work or not, by whether something had loaded the class.
+            if set(_names(cls)) != set(entry.names):
+                raise Invalid(f"its Lazy must give exactly the names {_names(cls)}")
         except (Exception, SystemExit) as error:
             del self._types[name]
             self._set_aside(f"the node type {name} ({entry.path}) failed to load: {error!r}")
