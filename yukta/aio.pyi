@@ -142,6 +142,9 @@ class Execution:
     @property
     def id(self) -> str: ...
     @property
+    def reused(self) -> bool:
+        """Whether the `start` that gave this handle found the run by its key, and began none."""
+    @property
     def session_id(self) -> str: ...
     @property
     def workflow_id(self) -> str: ...
@@ -305,8 +308,17 @@ class Session:
         self, workflow: str | None = None, **matching: Unpack[RunFilter]
     ) -> list[RunSummary]:
         """The newest runs first. For the next page, pass the last execution id as `before`."""
-    async def approvals(self, execution: Execution | str | None = None) -> list[Approval]:
-        """The open approvals, the oldest first: of all runs, or of one and its children."""
+    async def approvals(
+        self,
+        execution: Execution | str | None = None,
+        *,
+        after: tuple[datetime, str] | None = None,
+        limit: int | None = None,
+    ) -> list[Approval]:
+        """The open approvals, the oldest first: of all runs, or of one and its children.
+
+        For the next page, pass the last one's `since` and `id` as *after*.
+        """
     async def approval(self, id: str) -> Approval: ...
     async def schedule(
         self,
@@ -389,8 +401,16 @@ class Engine:
         **matching: Unpack[RunFilter],
     ) -> list[RunSummary]:
         """The runs of all sessions, or of some, paged like `Session.history`."""
-    async def approvals(self, *, sessions: Collection[str] | None = None) -> list[Approval]:
-        """The open approvals of all sessions, or of some, the oldest first."""
+    async def approvals(
+        self,
+        *,
+        sessions: Collection[str] | None = None,
+        after: tuple[datetime, str] | None = None,
+        limit: int | None = None,
+    ) -> list[Approval]:
+        """The open approvals of all sessions, or of some, paged like `Session.approvals`."""
+    async def approval(self, id: str, *, sessions: Collection[str] | None = None) -> Approval: ...
+    async def count_approvals(self, *, sessions: Collection[str] | None = None) -> int: ...
     async def call_hook(
         self, session: str, path: str, headers: Mapping[str, str], body: bytes
     ) -> Execution:

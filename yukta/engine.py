@@ -13,6 +13,7 @@ from collections.abc import (
     Sequence,
 )
 from contextlib import ExitStack, asynccontextmanager, closing
+from datetime import datetime
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, Unpack
 
 import trio
@@ -39,7 +40,7 @@ from yukta.execution import Approval, Execution, sealed_argument
 from yukta.idle_settings import name_idle_keys
 from yukta.journal import MemoryStore, Store
 from yukta.json_files import read_json
-from yukta.listings import RunFilter, list_approvals, list_runs
+from yukta.listings import RunFilter, count_approvals, find_approval, list_approvals, list_runs
 from yukta.loops import require_loop
 from yukta.nodes import LoopName, Node
 from yukta.placement.base import PlacementHost, Worker
@@ -315,9 +316,21 @@ class Engine:
         """The runs of all sessions, or of some, paged like `Session.history`."""
         return await list_runs(self._runtime, sessions, workflow, matching)
 
-    async def approvals(self, *, sessions: Collection[str] | None = None) -> list[Approval]:
-        """The open approvals of all sessions, or of some, the oldest first."""
-        return await list_approvals(self._runtime, sessions)
+    async def approvals(
+        self,
+        *,
+        sessions: Collection[str] | None = None,
+        after: tuple[datetime, str] | None = None,
+        limit: int | None = None,
+    ) -> list[Approval]:
+        """The open approvals of all sessions, or of some, paged like `Session.approvals`."""
+        return await list_approvals(self._runtime, sessions, None, after, limit)
+
+    async def approval(self, id: str, *, sessions: Collection[str] | None = None) -> Approval:
+        return await find_approval(self._runtime, sessions, id)
+
+    async def count_approvals(self, *, sessions: Collection[str] | None = None) -> int:
+        return await count_approvals(self._runtime, sessions)
 
     async def call_hook(
         self, session: str, path: str, headers: Mapping[str, str], body: bytes

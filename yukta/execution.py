@@ -43,10 +43,10 @@ def sealed_argument(runtime: Runtime, value: Any, name: str) -> Json:
 class Execution:
     """One run of a workflow. Cancelling a call here never cancels the run; `stop` does."""
 
-    __slots__ = ("_file", "_runtime")
+    __slots__ = ("_file", "_reused", "_runtime")
 
-    def __init__(self, runtime: Runtime, file: RunFile) -> None:
-        self._runtime, self._file = runtime, file
+    def __init__(self, runtime: Runtime, file: RunFile, reused: bool = False) -> None:
+        self._runtime, self._file, self._reused = runtime, file, reused
 
     def __repr__(self) -> str:
         return f"<Execution {self.id} of {self.workflow_id!r}: {self._file.record.status}>"
@@ -60,6 +60,11 @@ class Execution:
     @property
     def id(self) -> str:
         return self._file.record.id
+
+    @property
+    def reused(self) -> bool:
+        """Whether the `start` that gave this handle found the run by its key, and began none."""
+        return self._reused
 
     @property
     def session_id(self) -> str:

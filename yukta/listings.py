@@ -1,6 +1,8 @@
 """Pages of runs, and the open approvals, of one session or of several."""
 
+import bisect
 import heapq
+import math
 import re
 from collections.abc import Collection, Iterable
 from datetime import datetime
@@ -9,7 +11,7 @@ from typing import TypedDict
 
 from msgspec.structs import replace
 
-from yukta.errors import Invalid
+from yukta.errors import Invalid, NotFound
 from yukta.execution import Approval
 from yukta.journal import RunQuery, RunRow
 from yukta.progress import RunSummary, summary_of
@@ -18,7 +20,10 @@ from yukta.runtime.lane import Lane
 from yukta.runtime.runtime import Runtime
 from yukta.status import Status
 
+Wait = tuple[Lane, Delivery]
+
 MAX_PAGE = 1000
+_ROUNDING = 2e-6  # times are shown to the microsecond
 _EXECUTION_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
@@ -67,27 +72,76 @@ async def list_runs(
     return [summary_of(row) for row in heapq.nlargest(query.limit, rows, attrgetter("id"))]
 
 
-def own_approvals(
+def _own_waits(
     runtime: Runtime, sessions: Collection[str] | None, execution_id: str | None
-) -> list[Approval]:
-    waits: Iterable[tuple[Lane, Delivery]] = runtime.approvals.waits.values()
+) -> list[Wait]:
+    waits: Iterable[Wait] = runtime.approvals.waits.values()
     if execution_id is not None:
         run = runtime.live.get(execution_id)
         waits = () if run is None else runtime.approvals.within(run)
-    return [
-        Approval.of(lane, delivery)
-        for lane, delivery in waits
-        if sessions is None or lane.run.record.outline.session_id in sessions
-    ]
+    if sessions is None:
+        return list(waits)
+    return [wait for wait in waits if wait[0].run.record.outline.session_id in sessions]
+
+
+def own_approvals(
+    runtime: Runtime,
+    sessions: Collection[str] | None,
+    execution_id: str | None,
+    since: float | None = None,
+    limit: int | None = None,
+) -> list[Approval]:
+    """The first *limit* after *since*, and those that rounding may put on either side of a bound.
+
+    Making an `Approval` costs many times more than passing over a wait.
+    """
+    waits = _own_waits(runtime, sessions, execution_id)
+    times = [delivery.progress.parked.since for _, delivery in waits]  # type: ignore[union-attr]
+    first, last = -math.inf if since is None else since - _ROUNDING, math.inf
+    if limit is not None:
+        ordered = sorted(times)
+        end = bisect.bisect_right(ordered, first + 2 * _ROUNDING) + limit
+        last = ordered[end] + _ROUNDING if end < len(ordered) else last
+    timed = zip(waits, times, strict=True)
+    return [Approval.of(*wait) for wait, time in timed if first <= time <= last]
 
 
 async def list_approvals(
-    runtime: Runtime, sessions: Collection[str] | None, execution_id: str | None = None
+    runtime: Runtime,
+    sessions: Collection[str] | None,
+    execution_id: str | None = None,
+    after: tuple[datetime, str] | None = None,
+    limit: int | None = None,
 ) -> list[Approval]:
+    if limit is not None and limit < 1:
+        raise Invalid("limit must be at least 1")
     await runtime.scheduler.breathe()
-    wanted = None if sessions is None else list(sessions), execution_id
+    since = None if after is None else after[0].timestamp()
+    wanted = None if sessions is None else list(sessions), execution_id, since, limit
     others = [] if execution_id in runtime.live else await runtime.ask_others("approvals", *wanted)
-    approvals = own_approvals(runtime, sessions, execution_id)
+    approvals = own_approvals(runtime, sessions, execution_id, since, limit)
     await runtime.committed(patient=False)  # an id that is shown must outlast a crash
     approvals += (Approval._from_fields(runtime, each) for some in others for each in some)
-    return sorted(set(approvals), key=attrgetter("since", "id"))
+    by_place = {(each.since, each.id): each for each in approvals}  # a run may be changing hands
+    places = sorted(place for place in by_place if after is None or place > after)
+    return [by_place[place] for place in places[:limit]]
+
+
+async def find_approval(runtime: Runtime, sessions: Collection[str] | None, id: str) -> Approval:
+    wait = runtime.approvals.waits.get(id)
+    if wait is not None and (sessions is None or wait[0].run.record.outline.session_id in sessions):
+        return Approval.of(*wait)
+    for approval in await list_approvals(runtime, sessions, str(id).partition("_")[0]):
+        if approval.id == id:
+            return approval
+    raise NotFound(f"No open approval has the id {id}")
+
+
+def count_own_approvals(runtime: Runtime, sessions: Collection[str] | None) -> int:
+    return len(_own_waits(runtime, sessions, None))
+
+
+async def count_approvals(runtime: Runtime, sessions: Collection[str] | None) -> int:
+    await runtime.scheduler.breathe()
+    others = await runtime.ask_others("approval count", None if sessions is None else [*sessions])
+    return count_own_approvals(runtime, sessions) + int(sum(others))

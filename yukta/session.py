@@ -1,5 +1,6 @@
 """A session: a named group of workflows, with their runs, approvals, versions and schedules."""
 
+from datetime import datetime
 from time import perf_counter
 from typing import Any, Unpack, get_args, overload
 
@@ -20,7 +21,7 @@ from yukta.definition.records import SessionDefinition, WorkflowDefinition
 from yukta.definition.versions import MAX_NOTE, Diff, Version, diff
 from yukta.errors import Invalid, NotFound, YuktaError
 from yukta.execution import Approval, Execution, Typed, sealed_argument
-from yukta.listings import RunFilter, list_approvals, list_runs
+from yukta.listings import RunFilter, find_approval, list_approvals, list_runs
 from yukta.progress import RunSummary
 from yukta.runtime.runtime import Runtime
 from yukta.status import StopMode
@@ -104,7 +105,7 @@ class Session:
             plan = self._library.plan_for(self.id, saved.read())
         if key is not None:
             facts["key_ttl"] = runtime.settings.key_ttl.total_seconds() if key_expires else None
-            return Execution(runtime, await start_once(runtime, plan, sealed, key, **facts))
+            return Execution(runtime, *await start_once(runtime, plan, sealed, key, **facts))
         run = runtime.start(plan, sealed, **facts)
         if runtime.committer is not None:
             await runtime.acknowledge(run)
@@ -193,19 +194,22 @@ class Session:
         """The newest runs first. For the next page, pass the last execution id as `before`."""
         return await list_runs(self._runtime, [self.id], workflow, matching)
 
-    async def approvals(self, execution: Execution | str | None = None) -> list[Approval]:
-        """The open approvals, the oldest first: of all runs, or of one and its children."""
+    async def approvals(
+        self,
+        execution: Execution | str | None = None,
+        *,
+        after: tuple[datetime, str] | None = None,
+        limit: int | None = None,
+    ) -> list[Approval]:
+        """The open approvals, the oldest first: of all runs, or of one and its children.
+
+        For the next page, pass the last one's `since` and `id` as *after*.
+        """
         only = execution.id if isinstance(execution, Execution) else execution
-        return await list_approvals(self._runtime, [self.id], only)
+        return await list_approvals(self._runtime, [self.id], only, after, limit)
 
     async def approval(self, id: str) -> Approval:
-        wait = self._runtime.approvals.waits.get(id)
-        if wait is not None and wait[0].run.record.outline.session_id == self.id:
-            return Approval.of(*wait)
-        for approval in await self.approvals(str(id).partition("_")[0]):
-            if approval.id == id:
-                return approval
-        raise NotFound(f"No open approval has the id {id}")
+        return await find_approval(self._runtime, [self.id], id)
 
     async def schedule(
         self,

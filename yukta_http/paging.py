@@ -1,10 +1,8 @@
 """The query parameters of long lists, and the pages that they ask the engine for."""
 
-import bisect
 import functools
-import re
 from collections.abc import Awaitable, Callable
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import TypeVar
 from urllib.parse import quote, unquote
 
@@ -21,6 +19,7 @@ Item = TypeVar("Item")
 
 PAGE_BYTES = 8 << 20
 _USUAL, _LONGEST = 500, 1000
+_CURSOR_TIME = "%Y%m%d%H%M%S%f"
 
 
 @attrs.frozen
@@ -63,21 +62,23 @@ async def page_of_sessions(
     return Page([show(session) for session in shown], cursor)
 
 
-def page_of_approvals(
-    approvals: list[yukta.Approval], paging: Paging, enough: int = PAGE_BYTES
+async def page_of_approvals(
+    lister: Callable[..., Awaitable[list[yukta.Approval]]], paging: Paging, enough: int = PAGE_BYTES
 ) -> Page[Approval]:
     """They carry their payloads, so a page is bounded in bytes too."""
-
-    def place(approval: yukta.Approval) -> str:
-        return f"{approval.since:%Y%m%d%H%M%S%f}-{approval.id}"
-
-    if paging.cursor and not re.match(r"[0-9]{20}-", paging.cursor):
-        raise Refusal(400, "The cursor is not one that an earlier page gave")
-    first, size = bisect.bisect_right(approvals, paging.cursor or "", key=place), 0
+    after = None
+    if paging.cursor:
+        time, _, id = paging.cursor.partition("-")
+        try:
+            after = datetime.strptime(time, _CURSOR_TIME).replace(tzinfo=UTC), id
+        except ValueError:
+            raise Refusal(400, "The cursor is not one that an earlier page gave") from None
+    approvals, size = await lister(after=after, limit=paging.size + 1), 0
     shown: list[Approval] = []
-    for approval in approvals[first : first + paging.size]:
+    for approval in approvals[: paging.size]:
         shown.append(Approval.of(approval))
         if (size := size + len(msgspec.json.encode(shown[-1].payload))) > enough:
             break
-    end = first + len(shown)
-    return Page(shown, place(approvals[end - 1]) if end < len(approvals) else None)
+    if len(shown) == len(approvals):
+        return Page(shown, None)
+    return Page(shown, f"{shown[-1].since:{_CURSOR_TIME}}-{shown[-1].approval_id}")

@@ -56,6 +56,8 @@ async def test_a_run_is_read_streamed_and_steered_from_another_engine(pair):
     run = await there.execution(own.id)
     approval = await run.next_approval()
     assert await there.approvals() == await here.approvals() == [approval]
+    assert await there.approvals(after=(approval.since, approval.id), limit=1) == []
+    assert await there.count_approvals() == await here.count_approvals() == 1
     assert (approval.payload, approval.name) == (3, "ok")
     assert await (await there.session("shop")).approval(approval.id) == approval
     await run.node("out").breakpoint("payload", 1, by="ops")

@@ -1,3 +1,5 @@
+import itertools
+
 import pytest
 import trio
 
@@ -148,3 +150,21 @@ async def test_a_caller_can_wait_for_a_runs_next_approval(engine):
         await approval.answer("approve")
     with pytest.raises(yukta.Conflict, match="has ended SUCCESS"):
         await run.next_approval()
+
+
+@pytest.mark.parametrize("step", [0, 4e-7, 1e-3])
+async def test_pages_of_approvals_add_up_to_the_list_however_close_their_times(step):
+    times = itertools.count(1.9e9, step)
+    async with yukta.open_engine(":memory:", clock=lambda: next(times)) as engine:
+        flow = yukta.Workflow("flow")
+        flow.input.then(each).approval("manager").output()
+        await start(engine, flow, list(range(40)))
+        everyone, paged, after = await open_approvals(engine, 40), [], None
+        while page := await engine.approvals(after=after, limit=3):
+            paged, after = [*paged, page], (page[-1].since, page[-1].id)
+        assert paged == [everyone[first : first + 3] for first in range(0, 40, 3)]
+        assert await engine.count_approvals() == 40
+        assert await engine.count_approvals(sessions=["other"]) == 0
+        assert await engine.approval(everyone[7].id) == everyone[7]
+        with pytest.raises(yukta.NotFound):
+            await engine.approval(everyone[7].id, sessions=["other"])

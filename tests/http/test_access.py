@@ -30,6 +30,7 @@ FILTERED = {
         "executions",
         "approvals",
         "approvals/count",
+        "approvals/open/{approvalId}",
         "control/audit",
         "events/stream",
     )
@@ -118,7 +119,9 @@ async def test_a_limited_key_sees_only_its_own_sessions(api):
         await api.save(WAITING, id=session)
     foreign, own = await start_waiting(api, session="other"), await start_waiting(api)
     await api.data("POST", "/api/scheduler/limits?maxConcurrent=9&maxPerWorkflow=9")
+    waits = [each["approvalId"] for each in await api.data("GET", "/api/approvals")]
     api.headers.update(key("INSIDER"))
+    assert [(await api.get(f"/api/approvals/open/{id}")).status_code for id in waits] == [404, 200]
     async with api.events("/api/events/stream") as feed:
         for id in (foreign, own):
             await api.data("POST", f"/api/executions/{id}/pause", headers=key("ADMIN"))

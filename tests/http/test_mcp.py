@@ -7,12 +7,13 @@ import types
 import jsonschema
 import mcp
 import pytest
+import trio
 
 import yukta
-from tests.helpers import chain, node, workflow
+from tests.helpers import chain, node, session, workflow
 from tests.http.agents import agent_of, tool_call
 from tests.http.samples import COPY, SPLIT, WAIT, WAITING, Reviewer, server
-from tests.http.servers import described
+from tests.http.servers import described, serving
 
 TEST, FLOW = {"sessionId": "test"}, {"sessionId": "test", "workflowId": "flow"}
 
@@ -140,6 +141,22 @@ async def test_a_key_starts_one_run(api, agent_here):
         other = await agent.error("start_workflow", **FLOW, idempotencyKey="k", payload=1)
     assert (first["reusedExecution"], again) == (False, first | {"reusedExecution": True})
     assert first["executionId"] in other
+
+
+async def test_of_simultaneous_starts_with_one_key_one_is_new(tmp_path):
+    async with yukta.open_engine(tmp_path / "runs.db") as engine, serving(engine) as api:
+        replies = []
+
+        async def start():
+            replies.append(await agent("start_workflow", **FLOW, idempotencyKey="k"))
+
+        async with agent_of(api.url) as agent:
+            await agent("create_session", config=session(chain()))
+            async with trio.open_nursery() as nursery:
+                for _ in range(8):
+                    nursery.start_soon(start)
+    assert sorted(each["reusedExecution"] for each in replies) == [False] + [True] * 7
+    assert len({each["executionId"] for each in replies}) == 1
 
 
 async def test_each_action_reaches_the_run(api, agent_here):
@@ -283,7 +300,7 @@ async def test_bad_input_gets_a_plain_message(api, agent_here, caplog):
             ("set_scheduler_limits", {"maxConcurrent": -1, "maxPerWorkflow": 0}, "-1"),
             ("create_session", {}, "either config or sessionConfigJson"),
             ("create_session", {"sessionConfigJson": "{"}, "not valid JSON"),
-            ("create_session", {"config": TEST}, "config.name: Session name is mandatory"),
+            ("create_session", {"config": TEST}, "config.workflows: Is required"),
             ("create_session", {"config": draft}, "'MAPPER'"),
             ("create_session", {"config": draft}, "flow > f > "),
         ]:

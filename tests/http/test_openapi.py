@@ -102,6 +102,8 @@ class Scene:
             "nodeId": "wait",
         }
         self.parts |= {"scheduleId": "one", "type": "MAPPER", "name": name, "path": "none"}
+        if "{approvalId}" in path:
+            self.parts["approvalId"] = (await api.until("/api/approvals", len))[0]["approvalId"]
         self.query = dict.fromkeys(("version", "from"), version["id"])
         self.query |= {
             "name": "go",
@@ -113,6 +115,8 @@ class Scene:
         self.body = {
             "/api/sessions": described(chain(COPY), id="another"),
             "/api/sessions/validate": chain(COPY) | {"description": "A draft"},
+            "/api/drafts/session/check": described(chain(COPY)),
+            "/api/drafts/session/save": described(chain(COPY), id="drafted"),
             "/api/drafts/check": chain(COPY),
             "/api/drafts/save": chain(COPY, id="another"),
             "/api/workflow/start": {"sessionId": "test", "workflowId": "flow"},

@@ -11,7 +11,7 @@ from yukta.cluster.membership import Cluster
 from yukta.commands import Command
 from yukta.control import changes, unfinished
 from yukta.execution import Execution
-from yukta.listings import own_approvals
+from yukta.listings import count_own_approvals, own_approvals
 from yukta.runtime.runtime import Runtime
 from yukta.values import Json
 
@@ -47,6 +47,7 @@ def serve_errands(runtime: Runtime, cluster: Cluster) -> None:
     }
     on_engine: dict[str, Callable[..., Any]] = {
         "unfinished": unfinished.own_stoppable,
+        "approval count": count_own_approvals,
         "end runs": unfinished.end_own_runs,
         "session changed": changes.reread_session,
         "limits changed": changes.reread_limits,

@@ -18,7 +18,8 @@ _canonical = msgspec.json.Encoder(order="sorted").encode
 
 async def start_once(
     runtime: Runtime, plan: Plan, payload: Json, key: str, **facts: Any
-) -> RunFile:
+) -> tuple[RunFile, bool]:
+    """The run, and whether the key had started it before."""
     if not (isinstance(key, str) and 0 < len(key) <= MAX_KEY and key.isprintable()):
         raise Invalid(f"a key is printable text of 1 to {MAX_KEY} characters")
     claim = plan.outline.session_id, plan.outline.workflow_id, key
@@ -37,13 +38,13 @@ async def start_once(
         # Shielded, so that a run which the store refuses is always taken back.
         with trio.CancelScope(shield=True):
             await runtime.acknowledge(run)
-        return run.file
+        return run.file, False
     assert first is not None
     if _canonical(first.record.payload) != _canonical(payload):
         raise Conflict(
             f"the key {key!r} already started execution {first.record.id}, with another payload"
         )
-    return first
+    return first, True
 
 
 async def find_by_key(

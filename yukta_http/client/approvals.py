@@ -20,16 +20,11 @@ def approvals() -> None:
     """List and answer the approvals that runs wait for."""
 
 
-def _open_ones(api: "Api", session: str | None) -> list[dict[str, Any]]:
-    url = path("approvals") if session is None else path("sessions", session, "approvals")
-    return api.get_list(url)
-
-
 def _find(api: "Api", session: str | None, approval: str) -> dict[str, Any]:
-    for each in _open_ones(api, session):
-        if each["approvalId"] == approval:
-            return each
-    raise Failed(f"no approval {approval} is open; it may have been answered", Exit.NOT_FOUND)
+    wait: dict[str, Any] = api.get(path("approvals", "open", approval))
+    if session not in (None, wait["sessionId"]):
+        raise Failed(f"Session {session} has no approval {approval}", Exit.NOT_FOUND)
+    return wait
 
 
 @approvals.command("list")
@@ -37,7 +32,8 @@ def _find(api: "Api", session: str | None, approval: str) -> dict[str, Any]:
 def list_approvals(session: str | None) -> None:
     """List the open approvals, the oldest first."""
     columns = "approvalId", "sessionId", "executionId", "nodeId", "name", "since", "payload"
-    show_list(_open_ones(connect(), session), *columns)
+    url = path("approvals") if session is None else path("sessions", session, "approvals")
+    show_list(connect().get_list(url), *columns)
 
 
 @approvals.command()

@@ -124,6 +124,8 @@ def payload_of(text: str | None, file: str | None) -> object:
 def json_object(text_or_file: str) -> dict[str, Any]:
     if text_or_file.lstrip().startswith(("{", "[")):
         value = cli.parse_json(text_or_file, "the argument")
+    elif text_or_file.endswith(".py"):
+        raise Failed("a server takes Python files only at its start: yukta serve --workflows FILE")
     else:
         value = cli.read_json_input(text_or_file)
     if not isinstance(value, dict):

@@ -2,7 +2,7 @@
 
 import json
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -13,9 +13,6 @@ from yukta_http.client.flags import wants_json
 from yukta_http.client.listing import list_runs, run_filters
 from yukta_http.client.paths import path
 from yukta_http.client.showing import show_done, show_json, show_list, show_record
-
-if TYPE_CHECKING:
-    from yukta_http.client.api import Api
 
 _EDGE = "source", "sourcePort", "target"
 
@@ -62,40 +59,30 @@ def config(session: str) -> None:
 @click.argument("draft", metavar="JSON|FILE", type=click.Path(readable=False))
 def apply(draft: str) -> None:
     """Create a session, or replace it whole. The file - is stdin."""
-    show_done(connect().post(path("sessions"), json_object(draft)))
+    show_done(connect().post(path("drafts", "session", "save"), json_object(draft)))
 
 
 @sessions.command()
 @click.argument("draft", metavar="JSON|FILE", type=click.Path(readable=False))
 @click.option("--session", metavar="ID", help="The session whose Python functions count.")
 def validate(draft: str, session: str | None) -> int:
-    """Check a workflow, or each workflow of a session, and save nothing."""
+    """Check a session or one workflow, and save nothing."""
     given, api = json_object(draft), connect()
-    if "workflows" not in given:
-        verdicts = [data := _verdict(api, given, session)]
-    elif isinstance(workflows := given["workflows"], dict) and workflows:
-        session = session or given.get("sessionId")
-        data = {id: _verdict(api, each, session) for id, each in workflows.items()}
-        verdicts = list(data.values())
+    if "workflows" in given or "sessionId" in given:
+        given |= {} if session is None else {"sessionId": session}
+        verdict = api.post(path("drafts", "session", "check"), given).data
     else:
-        raise Failed("'workflows' must map at least one workflow id to its workflow")
-    valid = all(each["valid"] for each in verdicts)
-    if wants_json():
-        show_json(data)
-    elif valid:
-        click.echo("valid")
-    return 0 if valid else 1
-
-
-def _verdict(api: "Api", workflow: object, session: str | None) -> dict[str, Any]:
-    verdict: dict[str, Any] = api.post(
-        path("sessions", "validate"), workflow, sessionId=session
-    ).data
+        given["description"] = given.get("description") or "A draft"  # only the route needs one
+        verdict = api.post(path("sessions", "validate"), given, sessionId=session).data
     for fault in verdict["problems"]:
         cli.report("error", fault_text(fault))
     for fault in verdict["warnings"]:
         cli.report("warning", fault_text(fault))
-    return verdict
+    if wants_json():
+        show_json(verdict)
+    elif verdict["valid"]:
+        click.echo("valid")
+    return 0 if verdict["valid"] else 1
 
 
 def _deletion_options(callback: Callback) -> Callback:

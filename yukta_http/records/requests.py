@@ -88,6 +88,22 @@ class SessionRequest(Request):
     tags: dict[str, str] | None = None
 
 
+class WorkflowFile(WorkflowRequest, kw_only=True):
+    description: str | None = None  # type: ignore[assignment]
+
+
+class SessionFile(Request):
+    """A session as files have it. The engine checks the rest."""
+
+    session_id: SessionId
+    workflows: dict[str, WorkflowFile]
+    name: str | None = None
+    description: str | None = None
+    initiator: str | None = None
+    project_path: str | None = None
+    tags: dict[str, str] | None = None
+
+
 class StartRequest(Request):
     session_id: SessionId
     workflow_id: WorkflowId

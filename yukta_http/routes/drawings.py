@@ -1,4 +1,4 @@
-"""Workflows, runs and drafts with their graphs laid out, and saving a draft."""
+"""Workflows, runs and drafts with their graphs laid out, and checking and saving drafts."""
 
 from typing import Any
 
@@ -9,8 +9,9 @@ from yukta_http.call import Call
 from yukta_http.drawing import draw
 from yukta_http.envelope import MOST_ERRORS, FieldError
 from yukta_http.masking import masked, secret_fields
-from yukta_http.records.definitions import Version
+from yukta_http.records.definitions import Validation, Version
 from yukta_http.records.drawings import CheckedDraft, Drawing, DrawnRun, DrawnWorkflow
+from yukta_http.routes.sessions import verdict_on
 from yukta_http.routing import Routes
 
 route = Routes("Drawings and drafts", "/api")
@@ -63,3 +64,15 @@ async def save_draft(
 ) -> Version:
     """Add one workflow, or update it from the version `replacing`, which must be the newest."""
     return Version.of(await call.engine.save(session_id, body, replacing=replacing))
+
+
+@route("POST /drafts/session/check", Role.ADMIN, "Session validated")
+async def check_session_draft(call: Call, body: dict[str, Any]) -> Validation:
+    """List the problems of a whole session as files have it, and save nothing."""
+    return verdict_on(await call.engine.validate(body), {})
+
+
+@route("POST /drafts/session/save", Role.ADMIN, "Configuration applied successfully")
+async def save_session_draft(call: Call, body: dict[str, Any]) -> None:
+    """Create or replace a session as files have it, where names and descriptions are optional."""
+    await call.engine.load(body)

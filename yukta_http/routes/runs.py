@@ -131,16 +131,23 @@ async def list_session_approvals(
     session: Session, paging: Paging, execution_id: str | None = None
 ) -> Page[Approval]:
     """A session's open approvals, the oldest first: all, or those of a run and its children."""
-    return page_of_approvals(await session.approvals(execution_id), paging)
+    return await page_of_approvals(functools.partial(session.approvals, execution_id), paging)
 
 
 @route("GET /api/approvals", Role.VIEWER, "Pending approvals retrieved", reach=Reach.HANDLER)
 async def list_approvals(call: Call, paging: Paging) -> Page[Approval]:
     """The open approvals of all sessions, the oldest first."""
-    return page_of_approvals(await call.engine.approvals(sessions=call.caller.sessions), paging)
+    lister = functools.partial(call.engine.approvals, sessions=call.caller.sessions)
+    return await page_of_approvals(lister, paging)
 
 
 @route("GET /api/approvals/count", Role.VIEWER, "Pending approvals counted", reach=Reach.HANDLER)
 async def count_approvals(call: Call) -> int:
     """How many approvals are open."""
-    return len(await call.engine.approvals(sessions=call.caller.sessions))
+    return await call.engine.count_approvals(sessions=call.caller.sessions)
+
+
+@route("GET /api/approvals/open/{approvalId}", Role.VIEWER, "Approval found", reach=Reach.HANDLER)
+async def get_approval(call: Call, approval_id: str) -> Approval:
+    """One open approval."""
+    return Approval.of(await call.engine.approval(approval_id, sessions=call.caller.sessions))

@@ -4,10 +4,10 @@ from collections.abc import Iterable
 
 import msgspec
 
-from yukta import Session
+from yukta import Problem, Session
 from yukta_http.access import Role
 from yukta_http.call import Call
-from yukta_http.envelope import FieldError, problem_text
+from yukta_http.envelope import MOST_ERRORS, FieldError, problem_text
 from yukta_http.masking import masked, secret_fields
 from yukta_http.paging import Paging, page_of_sessions
 from yukta_http.records import definitions as shown
@@ -132,11 +132,15 @@ async def validate_workflow(
 ) -> shown.Validation:
     """Check a draft without saving it. With `sessionId`, that session's functions count."""
     layout = call.engine.layout(msgspec.to_builtins(body), session_id)
-    faults = [problem for problem in layout.problems if not problem.warning]
+    return verdict_on(layout.problems, {id: list(ports) for id, ports in layout.ports.items()})
+
+
+def verdict_on(problems: list[Problem], ports: dict[str, list[str]]) -> shown.Validation:
+    faults = [each for each in problems if not each.warning]
     return shown.Validation(
-        layout.valid,
+        not faults,
         problem_text(faults[0]) if faults else None,
-        {id: list(ports) for id, ports in layout.ports.items()},
-        [FieldError.of_problem(each) for each in faults],
-        [FieldError.of_problem(each) for each in layout.problems if each.warning],
+        ports,
+        [FieldError.of_problem(each) for each in faults[:MOST_ERRORS]],
+        [FieldError.of_problem(each) for each in problems if each.warning][:MOST_ERRORS],
     )

@@ -5,7 +5,7 @@ from importlib.metadata import version
 
 import pytest
 
-from tests.helpers import chain, node
+from tests.helpers import chain, node, session
 from tests.http.samples import COPY, WAITING
 from tests.http.servers import described
 
@@ -37,10 +37,32 @@ def test_what_config_prints_can_be_applied(rig, tmp_path, encoding):
     rig.text("session apply -", stdin=file.read_bytes())
 
 
+def test_a_file_needs_no_more_than_run_asks_of_it(rig):
+    plain = session(WAITING, id=rig.session)
+    assert rig.text("session validate", plain) == rig.text("session validate", WAITING) == "valid\n"
+    rig.text("session apply", plain)
+    before = rig.json("session config S")
+    rig.text("session apply", before)
+    assert rig.json("session config S") == before
+
+
+@pytest.mark.parametrize(
+    ("change", "complaint"),
+    [
+        ({"sessionId": "a/b"}, "must not contain"),
+        ({"nmae": "Shop"}, "did you mean 'name'"),
+        ({"workflows": {"other": WAITING}}, "must equal its key"),
+    ],
+)
+def test_validate_refuses_what_apply_would(rig, change, complaint):
+    for command in ("validate", "apply"):
+        assert complaint in rig.error(1, f"session {command}", session(WAITING) | change)
+
+
 def test_a_draft_is_validated_and_not_saved(rig):
     sound = WAITING | {"description": "Sound"}
     assert rig.text("session validate", sound) == "valid\n"
-    assert rig.json("session validate", described(sound, id=rig.session))["flow"]["valid"]
+    assert rig.json("session validate", described(sound, id=rig.session))["valid"]
     for command, draft in [
         ("validate", BROKEN),
         ("validate", described(BROKEN)),
@@ -61,7 +83,8 @@ def test_a_draft_is_validated_and_not_saved(rig):
         ("[]", "expected a JSON object"),
         ('{"a": NaN}', "no NaN"),
         ('{"a": "\\ud800"}', "error: "),
-        ('{"sessionId": "x"}', "Session name is mandatory"),
+        ('{"sessionId": "x"}', "at least one workflow"),
+        ("flows.py", "yukta serve --workflows"),
         ("no-such-file.json", "cannot read no-such-file.json"),
     ],
 )

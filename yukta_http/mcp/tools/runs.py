@@ -2,13 +2,14 @@
 
 import bisect
 import contextlib
+import functools
 import itertools
 from typing import Annotated, Any
 
 import msgspec
 import trio
 
-from yukta import Conflict, Execution, NotFound, Session
+from yukta import Conflict, Execution, Session
 from yukta.plugin import Json
 from yukta_http.access import Role
 from yukta_http.bodies import rule
@@ -42,13 +43,9 @@ async def start_workflow(
     idempotency_key: Annotated[str, about("The same key again gives the same run")] | None = None,
 ) -> Json:
     """Start a run, and give its id at once. Follow it with get_workflow_status."""
-    earlier = None
-    if idempotency_key:
-        with contextlib.suppress(NotFound):
-            earlier = (await session.find(workflow_id, idempotency_key)).id
     body = StartRequest(session.id, workflow_id, payload)
-    id = (await runs.start(session, body, idempotency_key or None)).id
-    return {"executionId": id, "reusedExecution": id == earlier}
+    run = await runs.start(session, body, idempotency_key or None)
+    return {"executionId": run.id, "reusedExecution": run.reused}
 
 
 @tool(Role.VIEWER)
@@ -117,8 +114,8 @@ async def list_pending_approvals(
     cursor: Cursor | None = None,
 ) -> Json:
     """List a session's open approvals, the oldest first. Answer one with signal_node."""
-    approvals = await session.approvals(execution_id)
-    page = page_of_approvals(approvals, Paging(limit, cursor), REPLY_BYTES)
+    lister = functools.partial(session.approvals, execution_id)
+    page = await page_of_approvals(lister, Paging(limit, cursor), REPLY_BYTES)
     return {
         "sessionId": session.id,
         "approvals": page.items,

@@ -3,6 +3,7 @@
 import contextlib
 from typing import Annotated
 
+import msgspec
 import trio
 
 from yukta import NotFound, Session
@@ -15,8 +16,8 @@ from yukta_http.mcp.reading import session_guide
 from yukta_http.mcp.tool import Cursor, Tools, about
 from yukta_http.paging import Paging
 from yukta_http.records import definitions as shown
-from yukta_http.records.requests import SessionRequest, at_most
-from yukta_http.routes import sessions, versions
+from yukta_http.records.requests import SessionFile, at_most
+from yukta_http.routes import drawings, sessions, versions
 
 tool = Tools()
 Force = Annotated[bool, about("Cancel its unfinished runs, which otherwise forbid it")]
@@ -40,17 +41,17 @@ async def get_session_details(session: Session) -> shown.SessionDetails:
 @tool(Role.ADMIN, destroys=True)
 async def create_session(
     call: Call,
-    config: SessionRequest | None = None,
+    config: SessionFile | None = None,
     session_config_json: Annotated[str, about("Instead of config: the same, as text")] = "",
 ) -> Json:
     """Create a session, or replace it whole. Read get_session_creation_instructions first."""
     if (config is None) == (not session_config_json):
         raise Refusal(400, "Give the session as either config or sessionConfigJson")
-    body: SessionRequest = config or checked(
+    body: SessionFile = config or checked(
         parse_json(session_config_json.encode(), "sessionConfigJson is not valid JSON"),
-        SessionRequest,
+        SessionFile,
     )
-    await sessions.save_session(call, body)
+    await drawings.save_session_draft(call, msgspec.to_builtins(body))
     session = await call.engine.session(body.session_id)
     warnings = list[str]()
     for id in body.workflows:
