@@ -12,10 +12,12 @@ from typing import Any, cast
 
 import trio
 from hypercorn.config import Config
+from hypercorn.events import RawData
 from hypercorn.trio.tcp_server import TCPServer
 from hypercorn.trio.worker_context import WorkerContext
 from hypercorn.utils import wrap_app
 
+from yukta_http.frames import Frames
 from yukta_http.gate import App, Receive, Send
 from yukta_http.websocket.connection import MAX_MESSAGE
 
@@ -54,6 +56,8 @@ class _Connection:
         return data
 
     async def send_all(self, data: bytes) -> None:
+        if self._said_goodbye:  # no frame may follow that one
+            return
         if self._is_websocket and data.startswith(_CLOSE_FRAME):
             self._said_goodbye = True
             self._end_in(1)
@@ -94,9 +98,10 @@ class Server:
 
     def serve(self, app: App) -> None:
         async def noting_websockets(scope: Any, receive: Receive, send: Send) -> None:
-            if scope["type"] == "websocket" and scope["http_version"] == "1.1":
-                scope["state"]["connection"].become_websocket()
-            await app(scope, receive, send)
+            if scope["type"] != "websocket" or scope["http_version"] != "1.1":
+                return await app(scope, receive, send)
+            scope["state"]["connection"].become_websocket()
+            return await Frames(send, scope["state"]["write"]).serve(app, scope, receive)
 
         self._app = wrap_app(noting_websockets, 0, "asgi")
         self._nursery.start_soon(self._accept)
@@ -107,12 +112,15 @@ class Server:
 
     async def _talk(self, stream: trio.SocketStream) -> None:
         self._connections.add(connection := _Connection(stream))
-        state: Any = {"connection": connection}
+
+        async def write(data: bytes) -> None:
+            await server.protocol_send(RawData(data))
+
+        state: Any = {"connection": connection, "write": write}
+        server = TCPServer(self._app, self._config, self._context, state, cast(Any, connection))
         try:
             with connection.scope:
-                await TCPServer(
-                    self._app, self._config, self._context, state, cast(Any, connection)
-                )
+                await server
         except Exception as error:
             _log.warning("A connection broke: %.200r", error)
         finally:

@@ -292,3 +292,12 @@ async def test_too_much_state_and_too_many_subscriptions_are_refused(engine, api
         for number in range(101):
             await socket.send("subscribe", sub_id=str(number))
         assert [frame["type"] for frame in await socket.so_far()][-2:] == ["error", "error"]
+
+
+async def test_small_and_large_messages_keep_their_order(engine, api):
+    items = ["é" * size for size in (1, 70_000, 1, *[300] * 300, 70_000, 70_000, 1)]
+    async with connect(api) as socket:
+        await socket.subscribe(["flow"], event_types=["attribute_set", "flow_deactivated"])
+        await start(engine, chain(node("split", "SPLITTER", itemsPath="payload")), items)
+        *outputs, _ = (frame["data"] for frame in await socket.until("flow_deactivated"))
+    assert [each["value"] for each in outputs if each["step_id"] == "out"] == items
