@@ -1,5 +1,6 @@
 """Server-sent events: ids, heartbeats, and where a client that comes back goes on."""
 
+import itertools
 import logging
 import re
 from collections.abc import Callable
@@ -35,7 +36,9 @@ def events_of(reader: yukta.Reader[Source], show: Callable[[Source], Item]) -> E
 
 def _frame(id: int, data: Any) -> bytes:
     # Each line of a text is a field of its own, so that none can pass for an event.
-    lines = re.sub(r"\r\n?|\n", "\ndata: ", data).encode() if type(data) is str else _encode(data)
+    if type(data) is str and ("\n" in data or "\r" in data):
+        data = re.sub(r"\r\n?|\n", "\ndata: ", data)
+    lines = data.encode() if type(data) is str else _encode(data)
     return b"id: %d\ndata: %b\n\n" % (id, lines)
 
 
@@ -64,5 +67,5 @@ class EventBytes(ResponseBody):
                 batch = ()
             if not batch:
                 raise StopAsyncIteration
-            return b"".join(_frame(*event) for event in batch)
+            return b"".join(itertools.starmap(_frame, batch))
         return b": ping\n\n"

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from time import perf_counter
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
-import attrs
+import msgspec
 import trio
 
 from yukta.errors import Conflict, Unavailable
@@ -23,8 +23,7 @@ _PAGE = 64
 _RESULTS = Feed.RESULTS  # an enum's attributes are slow to read
 
 
-@attrs.frozen
-class LogLine:
+class LogLine(msgspec.Struct, frozen=True):
     time: datetime
     level: str
     node_id: str

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Literal
 
-import attrs
+import msgspec
+from msgspec.structs import replace
 
 from yukta.journal import Chunk, Feed, RunFile
 from yukta.nodes import Role
@@ -16,11 +17,10 @@ from yukta.values import Json, decode
 if TYPE_CHECKING:
     from yukta.runtime.runtime import Runtime
 
-_BYTES_A_BATCH, _BYTES_AN_EVENT = 1 << 18, 128  # so that tiny results make no huge batch
+_BYTES_A_BATCH, _BYTES_AN_EVENT = 1 << 15, 128  # so that tiny results make no huge batch
 
 
-@attrs.frozen
-class ResultEvent:
+class ResultEvent(msgspec.Struct, frozen=True):
     kind: Literal["RESULT", "NODE_END", "EXECUTION_END"]
     sequence: int
     time: datetime
@@ -42,6 +42,7 @@ class ResultEvents(Reader[ResultEvent]):
         oldest = total - (runtime.settings.retained_results or total)
         # An event's number is that of the results and the ends before it.
         self._cursor.position = min(max(start - len(self._terminals), oldest, 0), total)
+        self._first = self._cursor.position  # which may lie within a chunk
         self.next_sequence = start
         """Where a later reader would go on, once every event that was read has been taken."""
         self._chunks: list[Chunk] = []  # read and not yet turned into events, the next one last
@@ -85,8 +86,9 @@ class ResultEvents(Reader[ResultEvent]):
             size += len(chunk.data) + _BYTES_AN_EVENT * chunk.count
             yield from self._ends_up_to(chunk.position, len(self._record.terminal_ends))
             time, id = datetime.fromtimestamp(chunk.time, UTC), self._nodes[chunk.node].id
-            first = chunk.position + self._ends_passed
-            for sequence, payload in enumerate(decode(chunk.data), first):
+            unwanted = max(self._first - chunk.position, 0)
+            first = chunk.position + unwanted + self._ends_passed
+            for sequence, payload in enumerate(decode(chunk.data)[unwanted:], first):
                 yield chunk.node, ResultEvent("RESULT", sequence, time, id, payload)
         if not self._chunks:
             yield from self._ends_up_to(self._cursor.position, self._stored_ends)
@@ -124,7 +126,7 @@ class ResultEvents(Reader[ResultEvent]):
             self._cut |= event.sequence > self.next_sequence
             self.next_sequence = event.sequence + 1
             if index is None or self._only in (None, index):
-                chosen.append(attrs.evolve(event, truncated=True) if self._cut else event)
+                chosen.append(replace(event, truncated=True) if self._cut else event)
                 self._cut = False
         return chosen
 

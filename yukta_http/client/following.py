@@ -1,10 +1,11 @@
 """`yukta logs` and `yukta result`: what a run writes."""
 
-import json
+import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import click
+import msgspec
 
 from yukta import cli
 from yukta_http.client.commands import Command, connect, ids
@@ -27,6 +28,10 @@ def stream_of_run(api: "Api", execution: str, url: str, **query: object) -> Iter
     return Stream(api, url, **query).of_run(execution)
 
 
+def _print(line: str) -> None:
+    sys.stdout.write(f"{line}\n")  # the stream flushes it
+
+
 @click.command(cls=Command)
 @ids("session", "execution")
 @click.option("--entries", is_flag=True, help="Records, with each line's level, node and stream.")
@@ -36,11 +41,11 @@ def logs(session: str, execution: str, entries: bool, node: str | None) -> None:
     url = path("sessions", session, "executions", execution, "logs") + "/entries" * entries
     as_json = wants_json()
     for data in stream_of_run(connect(), execution, url, nodeId=node):
-        line: Any = json.loads(data) if entries else data
+        line: Any = msgspec.json.decode(data) if entries else data
         if as_json:
-            show_json(line)
+            _print(cli.json_text(line))
         else:
-            click.echo(cli.hanging(_ENTRY.format_map(line) if entries else data))
+            _print(cli.hanging(_ENTRY.format_map(line) if entries else data))
 
 
 @click.command(cls=Command)
@@ -77,7 +82,7 @@ def _results_so_far(api: "Api", url: str, node: str | None) -> dict[str, Any]:
         events += page["events"]
         cursor, truncated = page["nextCursor"], truncated or page["truncated"]
         # A short page has caught up. An empty one might never come while the run produces more.
-        if page["complete"] or len(json.dumps(page["events"])) < _SHORT_PAGE:
+        if page["complete"] or len(msgspec.json.encode(page["events"])) < _SHORT_PAGE:
             return page | {"events": events, "truncated": truncated}
 
 
@@ -88,15 +93,15 @@ def follow_results(
     results: dict[str, list[Any]] = {}
     truncated, as_json = False, wants_json()
     for data in stream_of_run(api, execution, _results_path(session, execution), nodeId=node):
-        event = json.loads(data)
+        event = msgspec.json.decode(data)
         truncated, is_result = truncated or event["truncated"], event["kind"] == "RESULT"
         if as_summary:
             if event["nodeId"] is not None:
                 results.setdefault(event["nodeId"], []).extend([event["payload"]] * is_result)
         elif as_json:
-            show_json(event)
+            _print(cli.json_text(event))
         elif is_result:
-            click.echo(_line(event, node))
+            _print(_line(event, node))
     run = api.progress(execution)
     if as_summary:
         ending = {key: run[key] for key in ("executionId", "status", "error")}

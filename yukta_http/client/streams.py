@@ -1,8 +1,10 @@
 """Following server-sent events across broken connections and restarts of the server."""
 
+import sys
 import time
 from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack
+from typing import Any
 
 import httpx2
 
@@ -13,6 +15,21 @@ from yukta_http.client.failures import Failed
 _LONGEST_SILENCE = 60  # the server pings every 15 s
 _LAST_WORD_SECONDS = 0.5
 _RECONNECTS = 15
+
+
+class _FlushingFirst(httpx2.SyncByteStream):
+    """What was printed shows before each wait, so that a line needs no system call of its own."""
+
+    def __init__(self, body: Any) -> None:
+        self._body = body
+
+    def __iter__(self) -> Iterator[bytes]:
+        for part in self._body:
+            yield part
+            sys.stdout.flush()
+
+    def close(self) -> None:
+        self._body.close()
 
 
 class Stream:
@@ -54,6 +71,7 @@ class Stream:
         time.sleep(self._api.wait_before(0))
 
     def _read(self, events: httpx2.EventSource) -> Generator[str, None, bool]:
+        events.response.stream = _FlushingFirst(events.response.stream)
         try:
             with self._api.plain_failures():
                 for event in events:
@@ -63,6 +81,8 @@ class Stream:
             if not failure.passing:
                 raise
             return False
+        finally:
+            sys.stdout.flush()
         return True
 
     def _open(self, connection: ExitStack) -> httpx2.EventSource:

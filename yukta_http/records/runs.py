@@ -3,6 +3,8 @@
 from datetime import datetime
 from typing import Any, Literal, Self
 
+from msgspec.structs import astuple
+
 import yukta
 from yukta import Status
 from yukta_http.records import Record
@@ -118,8 +120,8 @@ class ResultEvent(Record):
 
     @classmethod
     def of(cls, event: yukta.ResultEvent) -> Self:
-        place = event.kind, event.node_id, event.sequence
-        return cls(*place, event.payload, event.status, event.truncated, event.time)
+        kind, sequence, time, node_id, payload, status, truncated = astuple(event)
+        return cls(kind, node_id, sequence, payload, status, truncated, time)
 
 
 class Results(ExecutionId):

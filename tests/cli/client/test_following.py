@@ -1,5 +1,7 @@
 """Logs, results, statuses and events, also over connections that break."""
 
+import select
+
 import pytest
 
 from tests.cli.client.rig import answering, cut, once_open
@@ -77,6 +79,15 @@ def test_a_stream_gives_up_on_a_server_that_stays_away(rig):
     rig.server.faults += [("/logs", cut(1, True))] + [("/logs", answering(503))] * 16
     done = rig(f"logs S {run} --retry-wait 0")
     assert (done.code, len(done.stdout.splitlines())) == (4, 1)
+
+
+def test_a_result_reaches_a_pipe_while_its_run_goes_on(rig, cli):
+    nodes = [*WAITING["nodes"], node("early", "RESULT_TERMINAL")]
+    rig.save(workflow(nodes, "in>early in>wait wait>copy copy>out"))
+    cli.environment |= rig.environment | {"PYTHONUNBUFFERED": ""}
+    stdout = cli.on_pipes("result", rig.session, rig.waiting(7), "--follow").process.stdout
+    assert select.select([stdout], [], [], 30)[0]
+    assert stdout.readline() == b"early: 7\n"
 
 
 def test_a_live_run_is_followed_to_its_end(rig):

@@ -1,9 +1,7 @@
 """Starting runs, and reading about them."""
 
-import bisect
 import contextlib
 import functools
-import itertools
 from typing import Annotated, Any
 
 import msgspec
@@ -15,7 +13,7 @@ from yukta_http.access import Role
 from yukta_http.bodies import rule
 from yukta_http.call import Call
 from yukta_http.mcp.logs import read_log
-from yukta_http.mcp.records import NOTICE, REPLY_BYTES, Log
+from yukta_http.mcp.records import NOTICE, REPLY_BYTES, Log, MarkedResults
 from yukta_http.mcp.tool import Cursor, Tools, about
 from yukta_http.paging import Paging, RunFilter, page_of_approvals
 from yukta_http.records.requests import StartRequest, at_most
@@ -24,6 +22,7 @@ from yukta_http.routes import runs, streams
 
 tool = Tools()
 _LONGEST_WAIT, _USUAL_ROWS = 300, 50
+_encode_lines = msgspec.json.Encoder().encode_lines
 
 
 def at_least(least: int) -> msgspec.Meta:
@@ -95,15 +94,15 @@ async def get_execution_result(
     run: Execution,
     node_id: Annotated[str, about("Only the results of this terminal")] | None = None,
     after_cursor: Position = 0,
-) -> Json:
+) -> MarkedResults:
     """Read a page of a run's results so far. There is more to come until it is complete."""
     page = await streams.page_of_results(run, node_id, after_cursor, REPLY_BYTES)
-    sizes = list(itertools.accumulate(len(msgspec.json.encode(each)) for each in page.events))
-    if (fitting := max(bisect.bisect_right(sizes, REPLY_BYTES), 1)) < len(sizes):
+    fitting = max(_encode_lines(page.events).count(b"\n", 0, REPLY_BYTES), 1)
+    if fitting < len(page.events):
         del page.events[fitting:]
         page.next_cursor, page.complete, page.status = page.events[-1].sequence + 1, False, None
         page.truncated = any(each.truncated for each in page.events)
-    return msgspec.to_builtins(page) | {"notice": NOTICE}
+    return MarkedResults(*msgspec.structs.astuple(page))
 
 
 @tool(Role.VIEWER)
