@@ -4,7 +4,7 @@ import trio
 import yukta
 from tests.helpers import open_approvals, start, statuses
 from tests.journal.cuts import QUICK
-from yukta_plugins.waiting import SubWorkflow
+from yukta_plugins.waiting import Delay, SubWorkflow
 
 pure = yukta.node(pure=True)
 
@@ -135,6 +135,35 @@ async def test_a_retry_redoes_only_what_had_not_succeeded(engine, options):
     assert set((await statuses(new)).values()) == {"SUCCESS"}
     with pytest.raises(yukta.Conflict, match=new.id):
         await old.node("store").retry()
+
+
+def two_failing_branches(world, meet):
+    flow = yukta.Workflow("flow")
+    meet(*(flow.input.then(world.step(name, pure=True)) for name in ("left", "right")))
+    return flow
+
+
+@pytest.mark.parametrize("retried", ["left", "right"])
+@pytest.mark.parametrize(("meet", "results"), [(yukta.join, [[1, 1]]), (yukta.merge, [1, 1])])
+async def test_one_retry_mends_two_failed_branches_that_meet(engine, meet, results, retried):
+    world = World(("left", 1), ("right", 1))
+    old = await start(engine, two_failing_branches(world, lambda *both: meet(*both).output()), 1)
+    assert await old.wait() == "FAILURE"
+    world.mend()
+    assert await (await old.node(retried).retry()).results() == results
+
+
+async def test_a_retry_leaves_a_failure_that_a_join_rule_absorbed(engine):
+    world = World(("left", 1), ("right", 1))
+
+    def meet(*both):
+        yukta.merge(*both).then(Delay(delay_ms=1), engine={"trigger": "ALL_DONE"}).output()
+
+    old = await start(engine, two_failing_branches(world, meet), 1)
+    assert await old.wait() == "SUCCESS"
+    world.mend()
+    assert await (await old.node("right").retry()).results() == [1]
+    assert world.calls == [("right", 1)]
 
 
 async def test_a_retry_of_a_pure_function_gets_its_input_unchanged(engine):

@@ -299,7 +299,8 @@ def _carry_nodes(
 ) -> None:
     old, record, nodes = past.record, run.record, run.plan.graph.nodes
     # A failure that a join rule absorbed stays one, unless it is the one being retried.
-    fatal = {end.fault for index, end in old.ends.items() if nodes[index].is_terminal} - {None}
+    vital = _vital(nodes)
+    fatal = {end.fault for index, end in old.ends.items() if nodes[index] in vital} - {None}
     fatal |= {old.fault} - {None}
     reopened = _with_descendants(
         node
@@ -329,6 +330,17 @@ def _carry_nodes(
             run.file.append(Feed.RESULTS, replace(chunk, position=record.result_count))
             record.result_count += chunk.count
     _carry_undo(run, [] if old.undoing else past.feeds[Feed.UNDO])
+
+
+def _vital(nodes: Iterable[GraphNode]) -> set[GraphNode]:
+    """The nodes whose failure no join rule would keep from a terminal."""
+    found, waiting = set(), [node for node in nodes if node.is_terminal]
+    while waiting:
+        if (node := waiting.pop()) not in found:
+            found.add(node)
+            if node.policy.trigger == "ALL_SUCCESS":
+                waiting += (edge.source for edge in node.in_edges if edge.source)
+    return found
 
 
 def _carry_undo(run: Run, work: Sequence[Chunk]) -> None:
