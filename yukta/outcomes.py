@@ -112,4 +112,4 @@ class Wake(msgspec.Struct, frozen=True, omit_defaults=True):
     child: ChildEnd | None = None
     checkpoint: bool = False
     notes: Sequence[Json] = ()
-    """Those of all this message's waits at this node, also in earlier tries. Never change them."""
+    """Those of all this message's waits since it came with no wake. Never change them."""

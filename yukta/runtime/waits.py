@@ -23,6 +23,10 @@ def park(lane: "Lane", delivery: Delivery, wait: Wait, ctx: Context) -> None:
     """Raises, with nothing changed, if the wait cannot be honoured."""
     notes = ctx._sealed(list(wait.notes), "notes") if wait.notes else ()
     _park(lane, delivery, wait, ctx)
+    if ctx.wake is None and delivery.notes:  # a retry began anew, and so do the notes
+        delivery.notes = ()
+        if lane.run.journal is not None:
+            lane.run.journal.start_over()
     if notes:
         delivery.notes = [*delivery.notes, *notes]
         if lane.run.journal is not None:

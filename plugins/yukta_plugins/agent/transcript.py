@@ -25,12 +25,12 @@ class Transcript(msgspec.Struct):
     output_tokens: int | None = 0
     cost: float | None = 0
     stored_turns: int = 0
-    """How many of `turns` are the last notes of the message. No memo holds a turn."""
+    """How many of `turns` are notes of the message already. No memo holds a turn."""
 
     @classmethod
     def read(cls, wake: Wake) -> "Transcript":
         story = msgspec.convert(wake.memo, cls)
-        story.turns = list(wake.notes[len(wake.notes) - story.stored_turns :])
+        story.turns = list(wake.notes)
         return story
 
     def kept_by(self, wait: Wait) -> Wait:

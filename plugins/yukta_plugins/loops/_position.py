@@ -18,19 +18,21 @@ class Position:
     """The last message on each port from the last good round that had any, in the order sent."""
     round_output: list[Route] | None = None
     """The same for the round under way. None between rounds."""
+    earlier_notes: int = 0
+    """How many of the message's notes are from earlier rounds."""
     target_memo: Json = None
 
     def to_memo(self) -> Json:
         # A list, because the masking of secrets would apply to an object's keys too.
-        *scalars, good, current, target_memo = attrs.astuple(self, recurse=False)
-        return [*scalars, _write(good), current and _write(current), target_memo]
+        *scalars, good, current, notes, target_memo = attrs.astuple(self, recurse=False)
+        return [*scalars, _write(good), current and _write(current), notes, target_memo]
 
     @classmethod
     def from_memo(cls, memo: Json, given: Message) -> "Position":
         """*given* is the loop's input, from which all its messages descend."""
-        started, rounds, good_rounds, last_error, good, current, target_memo = memo
+        started, rounds, good_rounds, last_error, good, current, notes, target_memo = memo
         good, current = _read(good, given), current and _read(current, given)
-        return cls(started, rounds, good_rounds, last_error, good, current, target_memo)
+        return cls(started, rounds, good_rounds, last_error, good, current, notes, target_memo)
 
 
 def last_on_each_port(routes: list[Route]) -> list[Route]:

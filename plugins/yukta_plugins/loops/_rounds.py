@@ -40,7 +40,8 @@ class Rounds:
             return
         self._at = Position.from_memo(ctx.wake.memo, given)
         if self._at.round_output is not None:
-            self._target_wake = replace(ctx.wake, memo=self._at.target_memo)
+            notes = ctx.wake.notes[self._at.earlier_notes :]
+            self._target_wake = replace(ctx.wake, memo=self._at.target_memo, notes=notes)
         else:
             self._end_if_at_limit(pause=0)  # the wake may have come late
 
@@ -54,6 +55,7 @@ class Rounds:
         ctx.heartbeat()
         if at.round_output is None:
             at.rounds, at.round_output = at.rounds + 1, []
+            at.earlier_notes = len(ctx.wake.notes) if ctx.wake else 0
             ctx.log(f"[Loop] Node: {ctx.node_id} - Iteration {at.rounds}")
         wake, self._target_wake, at.target_memo = self._target_wake, None, None
         sent: list[Route] = []
