@@ -31,12 +31,14 @@ def excused_by_death(life):
 
 
 class Connection:
-    def __init__(self, stream):
+    def __init__(self, stream, life):
+        self._others = life.connections
+        self._others.add(self)
         self.stream, self._http, self.last_used = stream, h11.Connection(h11.CLIENT), 0
 
     @classmethod
     async def to(cls, life):
-        return cls(await trio.open_tcp_stream("127.0.0.1", life.port))
+        return cls(await trio.open_tcp_stream("127.0.0.1", life.port), life)
 
     async def send(self, method, path, body=None, headers=None):
         data = b"" if body is None else json.dumps(body).encode()
@@ -70,6 +72,7 @@ class Connection:
         if rudely and self.stream.socket.fileno() >= 0:  # a reset, with no goodbye
             self.stream.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
         self.stream.socket.close()
+        self._others.discard(self)
 
 
 class Client:

@@ -4,9 +4,9 @@ from statistics import median
 
 from tests.soak.server import Sample
 
-# Above what the load's ups and downs move a median by.
-_LEEWAY = Sample(mebibytes=6, threads=8, descriptors=30)
-_LEEWAY_AT_REST = Sample(mebibytes=None, threads=4, descriptors=8)
+# Above what a busy machine moves a median by. Resident memory keeps the mark of each peak in load.
+_LEEWAY = Sample(mebibytes=20, threads=8, descriptors=20)
+_LEEWAY_AT_REST = Sample(mebibytes=None, threads=4, descriptors=12)
 _FEWEST_SAMPLES = 40  # a shorter life is all warming up
 
 

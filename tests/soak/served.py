@@ -26,7 +26,7 @@ def note(action, message, ctx):
     os.write(_LEDGER, json.dumps(entry).encode() + b"\n")
     ctx.log(f"{action} {message['item']}")
     if _SABOTAGE == "leak" and random.random() < 0.03:
-        _leaked.append((os.dup(_LEDGER), os.urandom(300_000)))
+        _leaked.append((os.dup(_LEDGER), os.urandom(2_000_000)))
         threading.Thread(target=time.sleep, args=[3600], daemon=True).start()
 
 

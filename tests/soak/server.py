@@ -22,13 +22,13 @@ _PLANNED = re.compile(r"planned")
 class Sample(NamedTuple):
     mebibytes: float
     threads: int
-    descriptors: int
+    descriptors: int  # besides one for each connection that the soak holds open
 
 
 class Life:
     def __init__(self, process, port):
         self.process, self.port, self.began = process, port, trio.current_time()
-        self.samples, self.idle_connections = [], []
+        self.samples, self.idle_connections, self.connections = [], [], set()
         self.over, self.cpu_seconds = trio.Event(), 0
 
     def measure(self):
@@ -36,7 +36,7 @@ class Life:
         status = dict(line.split(":", 1) for line in (folder / "status").read_text().splitlines())
         ticks = (folder / "stat").read_text().rpartition(")")[2].split()[11:13]
         self.cpu_seconds = sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
-        descriptors = len(list((folder / "fd").iterdir()))
+        descriptors = len(list((folder / "fd").iterdir())) - len(self.connections)
         return Sample(int(status["VmRSS"].split()[0]) / 1024, int(status["Threads"]), descriptors)
 
     def complaints(self):
