@@ -12,7 +12,7 @@ import yukta
 from yukta.bridge.home import Home
 from yukta.bridge.mirror import Family, Handle, StreamHandle, asyncio_method
 from yukta.engine import Returned
-from yukta.loops import require_loop
+from yukta.event_loops import require_loop
 
 _family = Family(asyncio_method)
 

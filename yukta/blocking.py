@@ -9,7 +9,7 @@ from typing import Any, Self
 import yukta
 from yukta.bridge.home import Home
 from yukta.bridge.mirror import Family, Handle, StreamHandle, blocking_method
-from yukta.loops import require_loop
+from yukta.event_loops import require_loop
 from yukta.nodes import LoopName
 
 _family = Family(blocking_method)

@@ -25,9 +25,9 @@ from yukta.control import shutdown
 from yukta.control.admission import Limits
 from yukta.control.changes import changing_session
 from yukta.control.event_feed import Observation, Subscription, Types
-from yukta.control.hooks import accept_call
 from yukta.control.retention import start_retention
 from yukta.control.supervision import Supervision
+from yukta.control.webhooks import accept_call
 from yukta.definition.builder import Workflow
 from yukta.definition.files import read_session, read_workflow
 from yukta.definition.layout import Layout
@@ -35,13 +35,13 @@ from yukta.definition.records import SessionDefinition, WorkflowDefinition
 from yukta.definition.versions import Version
 from yukta.engine_settings import EngineSettings
 from yukta.errors import Conflict, Invalid, Problem, Unavailable, sole_exception
+from yukta.event_loops import require_loop
 from yukta.events import ControlOutcome, NodeTypeChanged
 from yukta.execution import Approval, Execution, sealed_argument
 from yukta.idle_settings import name_idle_keys
 from yukta.journal import MemoryStore, Store
 from yukta.json_files import read_json
 from yukta.listings import RunFilter, count_approvals, find_approval, list_approvals, list_runs
-from yukta.loops import require_loop
 from yukta.nodes import LoopName, Node
 from yukta.placement.base import PlacementHost, Worker
 from yukta.progress import LiveNode, RunSummary, live_nodes_of

@@ -9,7 +9,7 @@ import trio
 
 from yukta.commands import SCHEDULER
 from yukta.control.changes import changing_session
-from yukta.control.starting import find_by_key, has_expired, start_once
+from yukta.control.keyed_starts import find_by_key, has_expired, start_once
 from yukta.control.steering import checked_priority, stop_mode
 from yukta.control.ticker import Missed, Overlap, Schedule, Stored
 from yukta.control.unfinished import end_runs, stoppable

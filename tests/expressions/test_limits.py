@@ -96,7 +96,7 @@ def test_oversized_results_are_refused(text, cause, evaluate):
     ],
 )
 def test_a_slow_evaluation_is_stopped(run, message_of, monkeypatch):
-    monkeypatch.setattr("yukta.expressions._limits.monotonic", itertools.count(0, 0.1).__next__)
+    monkeypatch.setattr("yukta.expressions.limits.monotonic", itertools.count(0, 0.1).__next__)
     with pytest.raises(EvaluationError, match="longer than 1 s"):
         run(message_of(list(range(50))))
 

@@ -29,7 +29,7 @@ def workers():
     listing = subprocess.check_output(["ps", "-Aww", "-o", "pid=,ppid=,args="], text=True)
     rows = (line.split(maxsplit=2) for line in listing.splitlines())
     return [
-        int(id) for id, parent, args in rows if int(parent) == os.getpid() and "_worker.py" in args
+        int(id) for id, parent, args in rows if int(parent) == os.getpid() and "worker.py" in args
     ]
 
 

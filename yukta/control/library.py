@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import attrs
 import trio
 
-from yukta.control.hooks import refuse_shared_paths, runnable_plans
+from yukta.control.webhooks import refuse_shared_paths, runnable_plans
 from yukta.definition.builder import Workflow
 from yukta.definition.layout import Layout
 from yukta.definition.records import SessionDefinition, WorkflowDefinition

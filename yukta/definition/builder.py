@@ -22,7 +22,7 @@ from yukta.definition.functions import Seconds, as_seconds, by_name, name_of, op
 from yukta.definition.mermaid import to_mermaid
 from yukta.definition.records import WorkflowDefinition
 from yukta.errors import Invalid, Problem, YuktaError
-from yukta.loops import running_loop
+from yukta.event_loops import running_loop
 from yukta.messages import Failure
 from yukta.nodes import DEFAULT_PORT, ERROR_PORT, Node
 from yukta.outcomes import Route, Skip

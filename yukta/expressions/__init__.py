@@ -1,13 +1,13 @@
 """The small languages of a workflow: expressions, conditions, templates and placeholders."""
 
-from yukta.expressions._errors import EvaluationError, ExpressionSyntaxError
-from yukta.expressions._expression import Expression
-from yukta.expressions._placeholders import Interpolated, Piece, Scope
-from yukta.expressions._simple import SimpleCondition
-from yukta.expressions._template import Template
-from yukta.expressions._text import text_form
-from yukta.expressions._values import MessageView
-from yukta.expressions._variables import Variables
+from yukta.expressions.errors import EvaluationError, ExpressionSyntaxError
+from yukta.expressions.expression import Expression
+from yukta.expressions.placeholders import Interpolated, Piece, Scope
+from yukta.expressions.simple import SimpleCondition
+from yukta.expressions.template import Template
+from yukta.expressions.text import text_form
+from yukta.expressions.values import MessageView
+from yukta.expressions.variables import Variables
 
 __all__ = [
     "EvaluationError",

@@ -5,11 +5,9 @@ from typing import TYPE_CHECKING
 from yukta import Lazy, hookimpl, lazy_exports
 
 if TYPE_CHECKING:
-    from yukta_plugins.files._nodes import FileRead, FileSettings, FileWrite
+    from yukta_plugins.files.nodes import FileRead, FileSettings, FileWrite
 else:
-    __getattr__ = lazy_exports(
-        __name__, FileRead="_nodes", FileSettings="_nodes", FileWrite="_nodes"
-    )
+    __getattr__ = lazy_exports(__name__, FileRead="nodes", FileSettings="nodes", FileWrite="nodes")
 
 __all__ = ["FileRead", "FileSettings", "FileWrite"]
 
@@ -17,11 +15,11 @@ __all__ = ["FileRead", "FileSettings", "FileWrite"]
 @hookimpl
 def yukta_node_types() -> list[Lazy]:
     return [
-        Lazy(f"{__name__}._nodes:FileRead", "FILE_READ"),
-        Lazy(f"{__name__}._nodes:FileWrite", "FILE_WRITE"),
+        Lazy(f"{__name__}.nodes:FileRead", "FILE_READ"),
+        Lazy(f"{__name__}.nodes:FileWrite", "FILE_WRITE"),
     ]
 
 
 @hookimpl
 def yukta_settings() -> Lazy:
-    return Lazy(f"{__name__}._nodes:FileSettings", "yukta.files")
+    return Lazy(f"{__name__}.nodes:FileSettings", "yukta.files")

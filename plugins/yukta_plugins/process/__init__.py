@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING
 from yukta import Lazy, hookimpl, lazy_exports
 
 if TYPE_CHECKING:
-    from yukta_plugins.process._node import ProcessExecutor
-    from yukta_plugins.process._permissions import ProcessSettings
-    from yukta_plugins.process._reports import Report
+    from yukta_plugins.process.node import ProcessExecutor
+    from yukta_plugins.process.permissions import ProcessSettings
+    from yukta_plugins.process.reports import Report
 else:
     __getattr__ = lazy_exports(
-        __name__, ProcessExecutor="_node", ProcessSettings="_permissions", Report="_reports"
+        __name__, ProcessExecutor="node", ProcessSettings="permissions", Report="reports"
     )
 
 __all__ = ["ProcessExecutor", "ProcessSettings", "Report"]
@@ -18,9 +18,9 @@ __all__ = ["ProcessExecutor", "ProcessSettings", "Report"]
 
 @hookimpl
 def yukta_node_types() -> list[Lazy]:
-    return [Lazy(f"{__name__}._node:ProcessExecutor", "PROCESS_EXECUTOR")]
+    return [Lazy(f"{__name__}.node:ProcessExecutor", "PROCESS_EXECUTOR")]
 
 
 @hookimpl
 def yukta_settings() -> Lazy:
-    return Lazy(f"{__name__}._permissions:ProcessSettings", "yukta.process")
+    return Lazy(f"{__name__}.permissions:ProcessSettings", "yukta.process")

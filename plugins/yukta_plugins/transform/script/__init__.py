@@ -4,6 +4,6 @@ Threads would not do: QuickJS's time limit counts the CPU of the whole process, 
 stop a script from outside.
 """
 
-from yukta_plugins.transform.script._script import Script, ScriptFailed, ScriptSettings
+from yukta_plugins.transform.script.script import Script, ScriptFailed, ScriptSettings
 
 __all__ = ["Script", "ScriptFailed", "ScriptSettings"]
