@@ -96,7 +96,7 @@ async def served_parked(bench, size):
     await often(bench, "answer one", lambda: door.answer(approvals.pop()))
 
 
-@scenario(100_000, through=ASKING, settings={"yukta.execution.retained-runs": 200_000})
+@scenario(100_000, through=ASKING, settings={"yukta.execution-log.retained-runs": 200_000})
 async def served_history(bench, size):
     door = bench.door
     call = node("call", "SUB_WORKFLOW", workflowId="child", concurrency=64, payload={})
