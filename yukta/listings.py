@@ -1,8 +1,7 @@
 """Pages of runs, and the open approvals, of one session or of several."""
 
-import bisect
 import heapq
-import math
+import itertools
 import re
 from collections.abc import Collection, Iterable
 from datetime import datetime
@@ -11,6 +10,7 @@ from typing import TypedDict
 
 from msgspec.structs import replace
 
+from yukta.control.approvals import Place
 from yukta.errors import Invalid, NotFound
 from yukta.execution import Approval
 from yukta.journal import RunQuery, RunRow
@@ -23,7 +23,6 @@ from yukta.status import Status
 Wait = tuple[Lane, Delivery]
 
 MAX_PAGE = 1000
-_ROUNDING = 2e-6  # times are shown to the microsecond
 _EXECUTION_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
@@ -72,54 +71,43 @@ async def list_runs(
     return [summary_of(row) for row in heapq.nlargest(query.limit, rows, attrgetter("id"))]
 
 
-def _own_waits(
-    runtime: Runtime, sessions: Collection[str] | None, execution_id: str | None
-) -> list[Wait]:
-    waits: Iterable[Wait] = runtime.approvals.waits.values()
-    if execution_id is not None:
-        run = runtime.live.get(execution_id)
-        waits = () if run is None else runtime.approvals.within(run)
+def _of_sessions(waits: Iterable[Wait], sessions: Collection[str] | None) -> Iterable[Wait]:
     if sessions is None:
-        return list(waits)
-    return [wait for wait in waits if wait[0].run.record.outline.session_id in sessions]
+        return waits
+    return (wait for wait in waits if wait[0].run.record.outline.session_id in sessions)
 
 
 def own_approvals(
     runtime: Runtime,
     sessions: Collection[str] | None,
     execution_id: str | None,
-    since: float | None = None,
-    limit: int | None = None,
+    after: Place | None,
+    limit: int | None,
 ) -> list[Approval]:
-    """The first *limit* after *since*, and those that rounding may put on either side of a bound.
-
-    Making an `Approval` costs many times more than passing over a wait.
-    """
-    waits = _own_waits(runtime, sessions, execution_id)
-    times = [delivery.progress.parked.since for _, delivery in waits]  # type: ignore[union-attr]
-    first, last = -math.inf if since is None else since - _ROUNDING, math.inf
-    if limit is not None:
-        ordered = sorted(times)
-        end = bisect.bisect_right(ordered, first + 2 * _ROUNDING) + limit
-        last = ordered[end] + _ROUNDING if end < len(ordered) else last
-    timed = zip(waits, times, strict=True)
-    return [Approval.of(*wait) for wait, time in timed if first <= time <= last]
+    """At least that page."""
+    waits: Iterable[Wait]
+    if execution_id is None:
+        waits = itertools.islice(_of_sessions(runtime.approvals.after(after), sessions), limit)
+    else:
+        run = runtime.live.get(execution_id)
+        waits = () if run is None else _of_sessions(runtime.approvals.within(run), sessions)
+    return [Approval.of(*wait) for wait in waits]
 
 
 async def list_approvals(
     runtime: Runtime,
     sessions: Collection[str] | None,
     execution_id: str | None = None,
-    after: tuple[datetime, str] | None = None,
+    after: Place | None = None,
     limit: int | None = None,
 ) -> list[Approval]:
     if limit is not None and limit < 1:
         raise Invalid("limit must be at least 1")
     await runtime.scheduler.breathe()
-    since = None if after is None else after[0].timestamp()
-    wanted = None if sessions is None else list(sessions), execution_id, since, limit
+    sent = after and (after[0].isoformat(), after[1])
+    wanted = None if sessions is None else list(sessions), execution_id, sent, limit
     others = [] if execution_id in runtime.live else await runtime.ask_others("approvals", *wanted)
-    approvals = own_approvals(runtime, sessions, execution_id, since, limit)
+    approvals = own_approvals(runtime, sessions, execution_id, after, limit)
     await runtime.committed(patient=False)  # an id that is shown must outlast a crash
     approvals += (Approval._from_fields(runtime, each) for some in others for each in some)
     by_place = {(each.since, each.id): each for each in approvals}  # a run may be changing hands
@@ -138,7 +126,7 @@ async def find_approval(runtime: Runtime, sessions: Collection[str] | None, id: 
 
 
 def count_own_approvals(runtime: Runtime, sessions: Collection[str] | None) -> int:
-    return len(_own_waits(runtime, sessions, None))
+    return sum(1 for _ in _of_sessions(runtime.approvals.waits.values(), sessions))
 
 
 async def count_approvals(runtime: Runtime, sessions: Collection[str] | None) -> int:

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Awaitable, Callable
+from datetime import datetime
 from typing import Any
 
 import trio
@@ -36,8 +37,9 @@ def serve_errands(runtime: Runtime, cluster: Cluster) -> None:
         await cluster.elsewhere.live(id)
         return await errand(Execution(runtime, await runtime.file_of(id)), *arguments)
 
-    def approvals(*wanted: Any) -> list[Json]:
-        return [each._fields() for each in own_approvals(runtime, *wanted)]
+    def approvals(sessions: Any, id: str | None, after: Any, limit: int | None) -> list[Json]:
+        place = after and (datetime.fromisoformat(after[0]), after[1])
+        return [each._fields() for each in own_approvals(runtime, sessions, id, place, limit)]
 
     on_runs: dict[str, Callable[..., Awaitable[Any]]] = {
         "command": _command,

@@ -1,7 +1,9 @@
 """Open approvals, and the rules by which an answer finds its wait."""
 
+import bisect
 import math
 from collections.abc import Iterator
+from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
@@ -17,6 +19,9 @@ from yukta.runtime.waits import wake
 if TYPE_CHECKING:
     from yukta.runtime.run import Run
 
+Place = tuple[datetime, str]
+"""An approval's `since` and id, by which they are ordered."""
+
 _EARLY_SECONDS, _DOUBLE_SUBMIT_SECONDS = 600, 5
 
 
@@ -27,6 +32,8 @@ def approval_id(lane: Lane, delivery: Delivery) -> str:
 class Approvals:
     def __init__(self) -> None:
         self.waits: dict[str, tuple[Lane, Delivery]] = {}
+        self._places: dict[str, Place] = {}
+        self._order: list[Place] = []
 
     def open(self, lane: Lane, delivery: Delivery) -> None:
         parked, memory = delivery.progress.parked, lane.run.memory(lane.node)
@@ -37,6 +44,9 @@ class Approvals:
             if memory.early and memory.early[0] == parked.signal and fresh:
                 return wake(lane, delivery, answer=memory.early[1])
         self.waits[id := approval_id(lane, delivery)] = lane, delivery
+        if id not in self._places:
+            self._places[id] = place = datetime.fromtimestamp(parked.since, UTC), id
+            bisect.insort(self._order, place)
         run: Run | None = lane.run
         while run is not None:
             run.announce()
@@ -44,6 +54,11 @@ class Approvals:
         facts = {"approval_id": id, "name": parked.signal}
         lane.run.runtime.events.of_node(events.ApprovalOpened, lane.run, lane.node.index, **facts)
         return None
+
+    def after(self, place: Place | None) -> Iterator[tuple[Lane, Delivery]]:
+        """The open waits, the oldest first."""
+        first = 0 if place is None else bisect.bisect_right(self._order, place)
+        return (self.waits[self._order[index][1]] for index in range(first, len(self._order)))
 
     def within(self, run: "Run") -> Iterator[tuple[Lane, Delivery]]:
         """The open waits of *run* and of its children."""
@@ -57,7 +72,8 @@ class Approvals:
                     yield from self.within(child)
 
     def close(self, lane: Lane, delivery: Delivery) -> None:
-        self.waits.pop(approval_id(lane, delivery), None)
+        if self.waits.pop(id := approval_id(lane, delivery), None) is not None:
+            del self._order[bisect.bisect_left(self._order, self._places.pop(id))]
 
     def answer(self, run: "Run", node: GraphNode, id: str, name: str, answer: Answer) -> None:
         if id not in self.waits or self.waits[id][0] is not run.stations.get(node.index):

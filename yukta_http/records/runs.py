@@ -1,5 +1,6 @@
 """Replies about runs."""
 
+from collections.abc import Callable
 from datetime import datetime
 from typing import Any, Literal, Self
 
@@ -71,7 +72,7 @@ class Progress(RunSummary, omit_defaults=True):
     """Like the gates, it shows only in the plain read."""
 
     @classmethod
-    def of(cls, run: yukta.Progress) -> Self:
+    def of(cls, run: yukta.Progress, show: Callable[[yukta.NodeProgress], Any] = Task.of) -> Self:
         return cls(
             run.execution_id,
             run.session_id,
@@ -81,7 +82,7 @@ class Progress(RunSummary, omit_defaults=True):
             run.end_time,
             run.parent_execution_id,
             run.root_execution_id,
-            [Task.of(node) for node in run.nodes.values()],
+            list(map(show, run.nodes.values())),
             run.control_state,
             run.definition_version,
             run.restart_of,

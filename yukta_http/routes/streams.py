@@ -5,12 +5,12 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from yukta import Execution, LogLine, events
+from yukta import Execution, LogLine, NodeProgress, events
 from yukta_http.access import Role
 from yukta_http.binding import Header
 from yukta_http.call import Call
 from yukta_http.paging import PAGE_BYTES
-from yukta_http.records.runs import FeedEvent, LogEntry, Progress, ResultEvent, Results
+from yukta_http.records.runs import FeedEvent, LogEntry, Progress, ResultEvent, Results, Task
 from yukta_http.routing import Bare, Events, Reach, Routes
 from yukta_http.sse import LastEventId, events_of, start_after
 
@@ -36,7 +36,15 @@ async def follow_status(
 ) -> Events[Progress]:
     """The whole progress after each change, until the run has ended."""
     snapshots = run.snapshots(start=start_after(last), history=include_history)
-    return events_of(snapshots, lambda snapshot: Progress.of(snapshot.progress))
+    written: dict[str, tuple[NodeProgress, msgspec.Raw]] = {}
+
+    def task(node: NodeProgress) -> msgspec.Raw:
+        """A change is of one node, and the others are the very objects of the snapshot before."""
+        if (known := written.get(node.node_id)) is None or known[0] is not node:
+            known = written[node.node_id] = node, msgspec.Raw(msgspec.json.encode(Task.of(node)))
+        return known[1]
+
+    return events_of(snapshots, lambda snapshot: Progress.of(snapshot.progress, task))
 
 
 @route(f"GET {_RUN}/logs", Role.VIEWER)
