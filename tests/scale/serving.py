@@ -99,7 +99,7 @@ async def served_parked(bench, size):
 @scenario(100_000, through=ASKING, settings={"yukta.execution-log.retained-runs": 200_000})
 async def served_history(bench, size):
     door = bench.door
-    call = node("call", "SUB_WORKFLOW", workflowId="child", concurrency=64, payload={})
+    call = node("call", "SUB_WORKFLOW", workflowId="child", concurrency=16, payload={})
     split = node("split", "SPLITTER", itemsPath="payload")
     await door.save(described(chain(split, call), chain(id="child")))
     await door.run("test", "flow", [0] * size)
