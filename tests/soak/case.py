@@ -82,6 +82,8 @@ class Run:
     async def _read_twice(self, path):
         followed = await read_stream(self._client, path, self._case.numbers)
         stored = await read_stream(self._client, path)
+        for event in (*followed, *stored):
+            event.pop("continuedAs", None)  # a retry may come between the two reads
         assert followed == stored, f"{path} changed: {_difference(followed, stored)}"
         return followed
 
