@@ -1,4 +1,5 @@
 import pytest
+import trio
 
 import yukta
 from tests.helpers import chain, node, problems, results, session
@@ -89,3 +90,16 @@ async def test_a_placeholder_in_the_key_is_a_warning(engine):
     flow = chain(node("kv", "KV_STORE", op="get", key="${payload.id}"))
     [problem] = await engine.validate(session(flow))
     assert (problem.warning, problem.field) == (True, "key")
+
+
+async def test_waiting_for_the_sessions_values_is_not_idleness(autojump_clock, engine):
+    async def hog(_, ctx):
+        await ctx.session_data()
+        await trio.sleep(100)
+
+    flow = yukta.Workflow("hog")
+    flow.input.then(hog).output()
+    test = await engine.load(session(chain(node("count", "KV_STORE", op="incr", key="n"))))
+    await (await engine.define("test", flow)).start(flow)
+    await trio.sleep(1)
+    assert await test.run("flow") == {"key": "n", "value": 1}

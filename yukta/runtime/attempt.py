@@ -264,6 +264,8 @@ class Attempt:
                 what = "an item" if self.stream else "the attempt"
                 return self.fail(TimeoutError(f"{what} took longer than {element_ms / 1000:g} s"))
         if isinstance(idle := lane.idle_timeout, int | float):
+            if self._ctx is not None and self._ctx._awaits_lock:  # others work, and have clocks
+                lane.last_activity = now
             remaining.append(lane.last_activity + idle - now)
             if remaining[-1] <= 1e-9:
                 return lane.time_out(f"the node showed no sign of life for {idle:g} s")

@@ -61,6 +61,7 @@ class Context:
 
     __slots__ = (
         "_attempt",
+        "_awaits_lock",
         "_data",
         "_given_up",
         "_mask",
@@ -82,7 +83,7 @@ class Context:
         self._data: SessionData | None = None
         self._rounds: tuple[int, ...] = ()
         self.wake: Wake | None = None
-        self.used_secret = self._given_up = False
+        self.used_secret = self._given_up = self._awaits_lock = False
 
     @property
     def execution_id(self) -> str:
@@ -251,7 +252,13 @@ class Context:
         holds up only the attempts that name it too.
         """
         if self._data is None:
-            self._data = await self._at_home(SessionData.lock, self._place.run, lock)
+            self._awaits_lock = True
+            try:
+                self._data = await self._at_home(SessionData.lock, self._place.run, lock)
+            finally:
+                self._awaits_lock = False
+            if self._attempt is not None:
+                self._attempt.lane.note_activity()
         return self._data
 
     async def child_results(self, execution_id: str) -> list[Json]:
