@@ -372,8 +372,11 @@ class Engine:
     def settings(self) -> SettingGroups: ...
     async def define(self, session: str, *workflows: Workflow) -> Session:
         """Add or update just these workflows, and bind their functions. Raises `Invalid`."""
-    async def load(self, source: SessionSource) -> Session:
-        """Replace a whole session by one in the JSON format, from a path or a dict."""
+    async def load(self, source: SessionSource, *, keep_others: bool = False) -> Session:
+        """Replace a whole session by one in the JSON format, from a path or a dict.
+
+        Stored workflows that it lacks are deleted with their versions, unless *keep_others*.
+        """
     async def save(
         self, session: str, workflow: Mapping[str, Json], *, replacing: str | None = None
     ) -> Version:

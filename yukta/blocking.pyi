@@ -362,8 +362,11 @@ class Engine:
     def settings(self) -> SettingGroups: ...
     def define(self, session: str, *workflows: Workflow) -> Session:
         """Add or update just these workflows, and bind their functions. Raises `Invalid`."""
-    def load(self, source: SessionSource) -> Session:
-        """Replace a whole session by one in the JSON format, from a path or a dict."""
+    def load(self, source: SessionSource, *, keep_others: bool = False) -> Session:
+        """Replace a whole session by one in the JSON format, from a path or a dict.
+
+        Stored workflows that it lacks are deleted with their versions, unless *keep_others*.
+        """
     def save(
         self, session: str, workflow: Mapping[str, Json], *, replacing: str | None = None
     ) -> Version:

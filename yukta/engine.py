@@ -16,6 +16,7 @@ from contextlib import ExitStack, asynccontextmanager, closing
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, Unpack
 
+import attrs
 import trio
 
 from yukta.catalogue import NodeType, describe_type
@@ -195,11 +196,17 @@ class Engine:
             self._library.keep_own(session, plans)
             return self._saved(session, plans)
 
-    async def load(self, source: SessionSource) -> Session:
-        """Replace a whole session by one in the JSON format, from a path or a dict."""
+    async def load(self, source: SessionSource, *, keep_others: bool = False) -> Session:
+        """Replace a whole session by one in the JSON format, from a path or a dict.
+
+        Stored workflows that it lacks are deleted with their versions, unless *keep_others*.
+        """
         definition, plans, problems = await self._compile_json(source)
         _refuse_or_warn(problems)
         async with changing_session(self._runtime, definition.session_id):
+            if keep_others and (stored := self._library.sessions.get(definition.session_id)):
+                workflows = stored.workflows | definition.workflows
+                definition = attrs.evolve(definition, workflows=workflows)
             self._library.save(definition, plans)
             return self._saved(definition.session_id, plans)
 

@@ -1,23 +1,25 @@
 """The files that commands take: a session in JSON, or Python that defines workflows."""
 
+import logging
 import re
 import sys
 import traceback
 import types
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import attrs
 
 from yukta.definition.builder import Workflow
 from yukta.engine import Engine
-from yukta.errors import Invalid, Problem
+from yukta.errors import Invalid, NotFound, Problem
 from yukta.json_files import read_json
 from yukta.session import Session
 from yukta.values import Json
 
 _PACKAGE_FOLDER = Path(__file__).parents[1]
+_log = logging.getLogger("yukta")
 
 
 @attrs.frozen
@@ -28,7 +30,7 @@ class JsonSource:
         return await engine.validate(self.session)
 
     async def save(self, engine: Engine) -> Session:
-        return await engine.load(self.session)
+        return await engine.load(self.session, keep_others=True)
 
     @property
     def session_id(self) -> str:
@@ -67,8 +69,23 @@ async def save_sources(engine: Engine, sources: Mapping[Path, Source]) -> None:
             raise Invalid(Problem(f"{path}: {each}") for each in faults)
         if owners.setdefault(source.session_id, path) != path:
             raise Invalid(f"{owners[source.session_id]} and {path} are both {source.session_id!r}")
-    for source in sources.values():
+    for path, source in sources.items():
+        before = await _current_versions(engine, source)
         await source.save(engine)
+        after = await _current_versions(engine, source)
+        for id, version in before.items():
+            if version != after[id]:
+                told = "%s replaces the stored workflow %r, which stays as its version %s"
+                _log.warning(told, path, id, version)
+
+
+async def _current_versions(engine: Engine, source: Source) -> dict[str, str]:
+    found = {}
+    for id in source.workflow_ids:
+        with suppress(NotFound):
+            session = await engine.session(source.session_id)
+            found[id] = (await session.versions(id))[0].id
+    return found
 
 
 @contextmanager
