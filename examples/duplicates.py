@@ -40,7 +40,10 @@ flow.input.then(walk).then(fingerprint).collect().then(twins).output()
 
 if __name__ == "__main__":
     try:
-        for same in flow.run(sys.argv[1] if sys.argv[1:] else "."):
-            print(*map(repr, same), sep=" = ")
+        groups = flow.run(sys.argv[1] if sys.argv[1:] else ".")
     except yukta.ExecutionFailed as failed:
         sys.exit(str(failed))
+    for same in groups:
+        print(*map(repr, same), sep=" = ")
+    if not groups:
+        print("no two files are the same")

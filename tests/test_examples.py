@@ -73,6 +73,7 @@ def test_the_script_finds_files_with_the_same_content(script, tmp_path):
     for name, content in {"a": "same", "old/é": "same", "b": "other"}.items():
         (tmp_path / "my files" / name).write_text(content)
     assert script("duplicates.py", "my files") == ["'my files/a' = 'my files/old/é'"]
+    assert script("duplicates.py", "my files/old") == ["no two files are the same"]
 
 
 @pytest.fixture
