@@ -80,3 +80,27 @@ async def test_a_mapper_that_fails_midway_lets_the_messages_before_through(engin
         ("FAILURE", 4),
         ("UPSTREAM_FAILED", 2),
     ]
+
+
+class Unusual(BaseException):
+    """Like asyncio's `CancelledError` and pytest's `fail`, it is no `Exception`."""
+
+
+def raises_plainly(value):
+    raise Unusual
+
+
+def raises_with_context(value, ctx):
+    raise Unusual
+
+
+@pytest.mark.parametrize("options", [{}, {"attempts": 2, "backoff": 0.001}])
+@pytest.mark.parametrize("function", [raises_plainly, raises_with_context])
+async def test_an_unusual_error_fails_the_node_and_spares_the_engine(engine, function, options):
+    async def first(value):
+        return value
+
+    flow = yukta.Workflow("flow")
+    flow.input.then(first).then(yukta.node(pure=True, **options)(function), id="odd").output()
+    with pytest.raises(yukta.ExecutionFailed, match="'odd': Unusual"):
+        await (await start(engine, flow)).result()

@@ -139,7 +139,9 @@ class Attempt:
             try:
                 self._outcome = self.lane.run.context.copy().run(self.lane.caller.call, self)
                 self._returned = True
-            except NODE_ERRORS as error:
+            except BaseException as error:
+                if not is_node_error(error):
+                    raise
                 self._error = error
         self.conclude()
 

@@ -20,10 +20,10 @@ from yukta.nodes import DEFAULT_PORT, Processor, Role
 from yukta.runtime.context import Context, Place
 from yukta.runtime.deliveries import Output
 from yukta.runtime.flow import (
-    NODE_ERRORS,
     Loose,
     count_arrivals,
     drop,
+    is_node_error,
     record_loose,
     seal_batch,
     send,
@@ -160,7 +160,9 @@ def _message_frame(line: Line) -> Frame:
                     else:
                         dropped.append(envelope)
                     handled += 1
-            except NODE_ERRORS as raised:
+            except BaseException as raised:
+                if not is_node_error(raised):
+                    raise
                 error = raised
             if len(plain) < size:
                 break

@@ -15,12 +15,12 @@ from yukta.messages import Envelope, Turns
 from yukta.nodes import DEFAULT_PORT
 from yukta.outcomes import SKIP, Directive, Route, Skip
 from yukta.runtime.flow import (
-    NODE_ERRORS,
     Anchor,
     Loose,
     convert_prefix,
     count_arrivals,
     drop,
+    is_node_error,
     record_loose,
     seal_batch,
     send,
@@ -100,7 +100,9 @@ class FunctionLine:
                             break
                 else:
                     values.append(value)
-        except NODE_ERRORS as raised:
+        except BaseException as raised:
+            if not is_node_error(raised):
+                raise
             error, stopped[len(values) + len(stopped)] = raised, stage
         theirs = envelopes
         if stopped:
