@@ -291,3 +291,9 @@ def test_finishing_one_run_minds_no_other(yukta_harness):
     delayed.input.then(Delay(delay_ms=1000)).output()
     assert yukta_harness.run(delayed, 1) == 1
     assert timed.progress().status == "RUNNING"
+
+
+def test_its_engine_can_load_a_session_and_keep_the_other_workflows(yukta_harness):
+    yukta_harness.load(session(chain(id="first")))
+    loaded = yukta_harness.engine.load(session(chain(id="second")), keep_others=True)
+    assert list(loaded.definition.workflows) == ["first", "second"]

@@ -85,7 +85,7 @@ class FakingEngine(Engine):
         self._remember(session, given)
         return defined
 
-    async def load(self, source: SessionSource) -> Session:
+    async def load(self, source: SessionSource, *, keep_others: bool = False) -> Session:
         data = source if isinstance(source, Mapping) else read_json(source)
         definition, problems = read_session(data, self._runtime.codec)
         if problems:
@@ -98,7 +98,8 @@ class FakingEngine(Engine):
         for each in faked:
             self._library.bind(id, each.id, each.functions)
         workflows = {each.id: each.definition() for each in faked}
-        loaded = await super().load(attrs.evolve(definition, workflows=workflows).to_json())
+        with_fakes = attrs.evolve(definition, workflows=workflows).to_json()
+        loaded = await super().load(with_fakes, keep_others=keep_others)
         self._remember(id, given)
         return loaded
 
