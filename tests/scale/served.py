@@ -9,12 +9,18 @@ def rows(count):
         yield {"id": id, "n": 0}
 
 
+def blocks(count):
+    for _ in range(count):
+        yield "x" * (1 << 20)
+
+
 def chatter(count, ctx):
     for number in range(count):
         ctx.log(f"line {number}")
 
 
-streaming, logging, asking = map(yukta.Workflow, ("streaming", "logging", "asking"))
+streaming, bulky, logging, asking = map(yukta.Workflow, ("streaming", "bulky", "logging", "asking"))
+bulky.input.then(blocks).output(id="out")
 streaming.input.then(rows).output(id="out")
 logging.input.then(chatter).output(id="out")
 asking.input.approval("go").output(id="out")

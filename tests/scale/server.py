@@ -49,7 +49,8 @@ def measure(name, size, store, interface, by_cpu):
     async def in_python():
         async with yukta.open_engine(store, settings=settings) as engine:
             engine.catalogue()  # which imports every node type, as a server has
-            await engine.define("served", served.streaming, served.logging, served.asking)
+            flows = served.streaming, served.bulky, served.logging, served.asking
+            await engine.define("served", *flows)
             return await through(Python(engine), lambda: Bench(engine, store, interface, by_cpu))
 
     if interface == "python":

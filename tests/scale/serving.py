@@ -1,13 +1,15 @@
 """Large inputs through the doors of `yukta serve`, and through `python` without one."""
 
+import functools
+
 from tests.benchmarks.workloads import check
 from tests.helpers import chain, node, workflow
 from tests.http.servers import described
+from tests.scale.doors import DOORS
 from tests.scale.graphs import heavy, mappers
 from tests.scale.harness import scenario
 
 EVERY_DOOR = "python", "rest", "sse", "socket", "cli", "mcp"
-ASKING = "python", "rest", "cli", "mcp"
 LOOKS = 3
 
 
@@ -78,6 +80,12 @@ async def served_events(bench, size):
     await stream(bench, size)
 
 
+@scenario(100, through=["python", "rest", "sse", "cli", "mcp"])
+async def served_large_results(bench, size):
+    with bench.timing("run and read"):
+        check(len((await bench.door.run("served", "bulky", size))[1]), size)
+
+
 @scenario(100_000, through=["python", "sse", "cli", "mcp"])
 async def served_log(bench, size):
     id, _ = await bench.door.run("served", "logging", size)
@@ -85,7 +93,7 @@ async def served_log(bench, size):
         check((await bench.door.log("served", id))[-1].split()[-1], str(size - 1))
 
 
-@scenario(10_000, through=ASKING)
+@scenario(10_000, through=["python", "rest", "cli", "mcp"])
 async def served_parked(bench, size):
     door = bench.door
     with bench.timing("start"):
@@ -96,12 +104,16 @@ async def served_parked(bench, size):
     await often(bench, "answer one", lambda: door.answer(approvals.pop()))
 
 
-@scenario(100_000, through=ASKING, settings={"yukta.execution-log.retained-runs": 200_000})
+@scenario(100_000, through=["rest"], settings={"yukta.execution-log.retained-runs": 200_000})
 async def served_history(bench, size):
+    """One server for three doors, since making the history takes most of the time."""
     door = bench.door
     call = node("call", "SUB_WORKFLOW", workflowId="child", concurrency=16, payload={})
     split = node("split", "SPLITTER", itemsPath="payload")
     await door.save(described(chain(split, call), chain(id="child")))
     await door.run("test", "flow", [0] * size)
-    check(len(await often(bench, "page", lambda: door.history("test"))), 100)
-    check(await often(bench, "failed", lambda: door.history("test", "FAILURE")), [])
+    for name in ("rest", "cli", "mcp"):
+        history = functools.partial(DOORS[name](door.port).history, "test")
+        check(len(await history()), 100)
+        await often(bench, f"{name} page", history)
+        check(await often(bench, f"{name} failed", functools.partial(history, "FAILURE")), [])
