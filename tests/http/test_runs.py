@@ -8,6 +8,7 @@ from datetime import datetime, timedelta, timezone
 import pytest
 import trio
 
+import yukta
 from tests.helpers import chain, node, workflow
 from tests.http.replies import UNKNOWN_RUN, ZONED, accepted, field_errors, has, refused
 from tests.http.samples import COPY, SPLIT, WAITING, approve, outputs, server, start_waiting
@@ -232,3 +233,18 @@ async def test_approvals_are_paged_past_one_that_has_been_answered():
         assert [each["executionId"] for each in rest.json()["data"]] == ids[2:]
         assert "X-Next-Cursor" not in rest.headers
         assert (await api.get("/api/approvals?cursor=nonsense")).status_code == 400
+
+
+async def test_a_batch_of_large_results_is_read_in_parts(engine):
+    def repeat(sizes):
+        yield from ("x" * size for size in sizes)
+
+    flow, sizes = yukta.Workflow("flow"), [1, 400_000, 1, 1, *[100_000] * 20, 1]
+    flow.input.then(yukta.node(pure=True)(repeat)).output()
+    run = await (await engine.define("test", flow)).start(flow, sizes)
+    assert [len(each) for each in await run.results()] == sizes
+    reader, found = run.result_events(start=3), []
+    while batch := await reader.next_batch():
+        assert sum(len(event.payload or "") for event in batch) < 450_000
+        found += [(each.sequence, len(each.payload)) for each in batch if each.kind == "RESULT"]
+    assert found == list(enumerate(sizes))[3:]

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 Item = TypeVar("Item")
 
-_PAGE = 64
+_PAGE, _PAGE_OF_LINES, _PAGE_BYTES = 64, 256, 4 << 20
 _RESULTS = Feed.RESULTS  # an enum's attributes are slow to read
 
 
@@ -88,7 +88,7 @@ class Cursor:
 
     def __init__(self, runtime: "Runtime", file: RunFile, feed: Feed) -> None:
         self._runtime, self._file, self._feed = runtime, file, feed
-        self.position = 0
+        self.position = self._next_size = 0
         self.patient = False  # whoever follows a run also sits out an outage of the store
 
     @property
@@ -102,7 +102,14 @@ class Cursor:
         if self._file.record.id in self._runtime.left:
             raise Unavailable("the engine closed while the run was unfinished", "shutdown")
 
-    async def page(self) -> Sequence[Chunk]:
+    async def growing_page(self, first: int, most: int = _PAGE) -> Sequence[Chunk]:
+        """For a reader that may stop soon, as a request for one page of its own does."""
+        chunks = await self.page(size := self._next_size or first)
+        fitting = _PAGE_BYTES * len(chunks) // max(sum(len(chunk.data) for chunk in chunks), 1)
+        self._next_size = min(4 * size, most, max(fitting, 1))
+        return chunks
+
+    async def page(self, size: int = _PAGE) -> Sequence[Chunk]:
         """The next chunks. They are stored, so no crash takes back what a reader has seen."""
         runtime, record = self._runtime, self._file.record
         if perf_counter() > runtime.scheduler.slice_end:
@@ -114,7 +121,7 @@ class Cursor:
             try:
                 if unsettled and not record.elsewhere:
                     await runtime.committed(patient=self.patient)
-                chunks = await self._file.read(self._feed, self.position, _PAGE)
+                chunks = await self._file.read(self._feed, self.position, size)
                 break
             except Unavailable:
                 if runtime.closed or not (self.patient and runtime.cluster):
@@ -227,7 +234,7 @@ class LogStream(Reader[LogLine]):
         if not (await cursor.has_more() if wait else cursor.position < self._end):
             self._end = None
             return None
-        wanted, chunks = cursor.position, await cursor.page()
+        wanted, chunks = cursor.position, await cursor.growing_page(_PAGE, _PAGE_OF_LINES)
         lines = []
         if (first := chunks[0].position if chunks else cursor.position) > wanted:
             lines.append(self._notice(wanted, first, chunks[0] if chunks else None))

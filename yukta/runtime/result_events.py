@@ -70,7 +70,7 @@ class ResultEvents(Reader[ResultEvent]):
                 return None
             await run.wait_for_news()
         known = len(record.terminal_ends)
-        self._chunks = list(await cursor.page())[::-1]
+        self._chunks = list(await cursor.growing_page(2))[::-1]
         self._stored_ends = known
         return self._chosen(self._unpack())
 

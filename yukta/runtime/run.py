@@ -18,6 +18,7 @@ from yukta.journal.entries import Journal, write_last_entry
 from yukta.journal.records import Undoing
 from yukta.messages import Envelope
 from yukta.runtime.child_clocks import hold_timeouts
+from yukta.runtime.cutting import CHUNK_BYTES, cut_up
 from yukta.runtime.deliveries import Delivery
 from yukta.runtime.endings import Endings
 from yukta.runtime.failures import describe, storable
@@ -443,6 +444,10 @@ class Run:
             self.runtime.events.measure(metric, count, **{tag: node.type_name})
 
     def record_results(self, node: GraphNode, count: int, data: bytes) -> None:
+        if len(data) > CHUNK_BYTES and count > 1:
+            for part in cut_up(data):
+                self.record_results(node, *part)
+            return
         record, runtime = self.record, self.runtime
         chunk = Chunk(record.result_count, count, node.index, runtime.clock.now(), data)
         record.result_count += count
