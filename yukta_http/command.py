@@ -31,7 +31,7 @@ _log = logging.getLogger("yukta.http")
 @click.option(
     "--store",
     metavar="STORE",
-    help="A SQLite file, a PostgreSQL URL or :memory:.  [default: ~/.yukta]",
+    help="A SQLite file, a PostgreSQL URL or :memory:.  [default: ~/.yukta/yukta.db]",
 )
 def serve(
     workflows: tuple[Path, ...],

@@ -24,10 +24,11 @@ from yukta.runtime.endings import Endings
 from yukta.runtime.failures import describe, storable
 from yukta.runtime.flow import Batch, deliver
 from yukta.runtime.gates import clocks_are_held, has_gate
-from yukta.runtime.gathering import Gathering, Pairing
+from yukta.runtime.gathering import Gathering
 from yukta.runtime.instant import Passage
 from yukta.runtime.lane import Lane
 from yukta.runtime.outputs_kept import Sent, store_outputs
+from yukta.runtime.pairing import Pairing
 from yukta.runtime.plan import Plan
 from yukta.runtime.run_clock import RunClock
 from yukta.runtime.scheduler import Timer
