@@ -8,12 +8,16 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check \
 	--constraint requirements-dev.txt --editable
 
-.PHONY: demo test lint docs stubs bench scale soak fuzz check-install
+.PHONY: compiled demo test lint docs stubs bench scale soak fuzz check-install
 
 demo: $(VENV)/.installed
 	$(BIN)/yukta run examples/invoices.py
 
-test: $(VENV)/.installed-dev
+# Else, under PYTHONDONTWRITEBYTECODE, each process that a test starts would compile it all anew.
+compiled: $(VENV)/.installed-dev
+	$(BIN)/python -m compileall -q yukta yukta_http plugins tests
+
+test: compiled
 	$(BIN)/python -m pytest --numprocesses=auto --maxprocesses=4 $(ARGS)
 
 lint: $(VENV)/.installed-dev
@@ -31,10 +35,10 @@ docs: $(VENV)/.installed-dev
 stubs: $(VENV)/.installed-dev
 	$(BIN)/python scripts/write_stubs.py
 
-bench: $(VENV)/.installed-dev
+bench: compiled
 	$(BIN)/python -m tests.benchmarks $(ARGS)
 
-scale: $(VENV)/.installed-dev
+scale: compiled
 	$(BIN)/python -m tests.scale $(ARGS)
 
 soak: $(VENV)/.installed-dev

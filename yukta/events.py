@@ -3,6 +3,7 @@
 Payloads in an event are shared with the engine and with other subscribers: never change them.
 """
 
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Literal
 
@@ -39,6 +40,8 @@ class Measurement(Event):
     name: str
     value: float
     tags: dict[str, str]
+    parts: Sequence[float] = ()
+    """If it stands for several that came at once, their values. `value` is their sum."""
 
 
 @attrs.frozen(kw_only=True)

@@ -65,9 +65,9 @@ class Metrics(Collector):
             if len(by_tags) >= _MOST_SERIES:  # a message may choose a tag, such as a tool's name
                 tags = tuple((key, "other") for key, _ in tags)
             series = by_tags.setdefault(tags, _Series())
-        series.count += 1
+        series.count += len(measured.parts) or 1
         series.total += measured.value
-        series.most = max(series.most, measured.value)
+        series.most = max(series.most, *(measured.parts or [measured.value]))
 
     def _now(self) -> dict[str, dict[Tags, _Series]]:
         now = dict(self._series)

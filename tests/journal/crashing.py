@@ -16,7 +16,8 @@ ITEMS = 800
 processes = multiprocessing.get_context("forkserver")
 plugins = [each.module for each in entry_points(group="yukta")]
 stores = [f"yukta_plugins.sql_store.{name}" for name in ("store", "sqlite_file", "postgres_server")]
-processes.set_forkserver_preload(["pytest", __name__, *stores, *plugins])
+nodes = [f"yukta_plugins.{name}.nodes" for name in ("functions", "gathering", "terminals")]
+processes.set_forkserver_preload(["pytest", __name__, "yukta.engine", *stores, *plugins, *nodes])
 
 
 def run_program(program, *arguments):

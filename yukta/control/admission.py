@@ -197,7 +197,7 @@ class Admission:
         runtime.events.measure("yukta.execution.queue.wait", waited)
         runtime.events.run_status(run)
         for index in sorted(run.live_nodes()):
-            runtime.events.node_status(run, index)
+            runtime.events.node_statuses(run, [index])
         run.look_at_gates()
 
     def _head(self, workflow: Workflow) -> "Run":

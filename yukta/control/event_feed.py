@@ -1,8 +1,8 @@
 """Handing events to listeners. An event is built only if one of them wants its type and its run."""
 
 import logging
-from collections import Counter, deque
-from collections.abc import Callable, Collection
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Collection, Sequence
 from datetime import UTC, datetime
 from time import perf_counter
 from typing import TYPE_CHECKING, Any, Self
@@ -12,6 +12,7 @@ import trio
 
 from yukta import events
 from yukta.errors import Invalid, OverLimit
+from yukta.journal import RunRecord
 from yukta.progress import end_of, node_progress
 from yukta.runtime.clock import Clock
 from yukta.runtime.scheduler import Scheduler
@@ -241,14 +242,25 @@ class EventFeed:
             facts = {"payload": record.payload, "error": record.fault and record.fault.error}
             self.of_run(events.WorkflowStatusChanged, run, status=record.status, **facts)
 
-    def node_status(self, run: "Run", index: int) -> None:
+    def node_statuses(self, run: "Run", indexes: Sequence[int]) -> None:
         record = run.record
-        if events.Measurement in self._listeners and (end := end_of(record, index)):
-            seconds = end.time - record.began.get(index, end.time)
-            module = record.outline.nodes[index].type
-            self.measure("yukta.node.duration", seconds, module=module, status=end.status)
-        if self.wants(events.NodeStatusChanged, run):
+        if events.Measurement in self._listeners:
+            self._measure_nodes(record, indexes)
+        for index in indexes if self.wants(events.NodeStatusChanged, run) else ():
             now = node_progress(record, index)
             if now.status != "PENDING":
                 fields = {"status": now.status, "metadata": now.metadata}
                 self.of_node(events.NodeStatusChanged, run, index, **fields)
+
+    def _measure_nodes(self, record: RunRecord, indexes: Sequence[int]) -> None:
+        """Alike ones together, as an event for each would cost more than a pure node does."""
+        nodes, began, alike = record.outline.nodes, record.began, defaultdict(list)
+        for index in indexes:
+            if end := end_of(record, index):
+                alike[nodes[index].type, end.status].append(end.time - began.get(index, end.time))
+        name, time = "yukta.node.duration", self.time()
+        for (module, status), parts in alike.items():
+            tags = {"module": module, "status": status}
+            self.publish(
+                events.Measurement(time=time, name=name, value=sum(parts), tags=tags, parts=parts)
+            )

@@ -98,7 +98,7 @@ def _restart_from(runtime: "Runtime", past: _Past, fresh: set[GraphNode]) -> Run
             run.record.replayed += (node.index,) * shown
             status = Status.SUCCESS if shown else Status.SKIPPED
             run.record.ends[node.index] = NodeEnd(status, run.record.started)
-            runtime.events.node_status(run, node.index)
+            runtime.events.node_statuses(run, [node.index])
     if run.journal is not None:
         run.journal.start_over()
     resume(run, {})

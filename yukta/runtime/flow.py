@@ -16,7 +16,7 @@ from msgspec.structs import replace
 
 from yukta.definition.graph import Edge, GraphNode
 from yukta.errors import BadInput
-from yukta.events import NodeReached
+from yukta.events import NodeReached, NodeStatusChanged
 from yukta.messages import Envelope, Turns
 from yukta.nodes import DEFAULT_PORT, ERROR_PORT
 from yukta.runtime.deliveries import NOT_BEGUN, Delivery, Output
@@ -50,8 +50,10 @@ def deliver(run: "Run", feeder: "Lane | None") -> None:
     """Move every pending batch on. Inboxes that this fills hold back *feeder*."""
     plan, stations, record, feed = run.plan, run.stations, run.record, run.runtime.events
     received, journal, now = record.received, run.journal, run.runtime.clock.now()
-    gated, telling = run.gated, bool(feed.wanted) or run.news is not None
-    watched = feed.per_message and feed.watches(run)
+    gated, watched = run.gated, feed.per_message and feed.watches(run)
+    telling = (
+        watched or run.news is not None or (feed.wanted and feed.wants(NodeStatusChanged, run))
+    )
     while (batches := run.pending) or run.ready_stations:
         if not batches:
             station, *run.ready_stations = run.ready_stations

@@ -233,7 +233,7 @@ class Run:
 
     def node_changed(self, index: int) -> None:
         self.announce()
-        self.runtime.events.node_status(self, index)
+        self.runtime.events.node_statuses(self, (index,))
 
     def fail_node(
         self, node: GraphNode, error: BaseException, status: Status = Status.FAILURE
@@ -343,9 +343,8 @@ class Run:
             for child in self.children if self.held else ():
                 child.finish(status if status is Status.ABORTED else Status.CANCELLED, fault)
         if told is not None:
-            for index in range(len(record.outline.nodes)):
-                if index not in told:
-                    self.runtime.events.node_status(self, index)
+            untold = [index for index in range(len(record.outline.nodes)) if index not in told]
+            self.runtime.events.node_statuses(self, untold)
             self.runtime.events.run_status(self)
         if self._clock or self._drain_timer:
             self._stop_clocks()
