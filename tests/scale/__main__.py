@@ -68,10 +68,11 @@ def main():
             "postgres": lambda: f"{database.partition('?')[0]}?schema=s{uuid.uuid4().hex}",
         }
         for name, (_, size, interfaces, _) in SCENARIOS.items():
-            if any(part in name for part in arguments.only or [""]):
+            chosen = [each for each in interfaces if each in (arguments.through or interfaces)]
+            if chosen and any(part in name for part in arguments.only or [""]):
                 print(f"{name}, {size:,}")
                 for store in stores:
-                    for interface in (i for i in interfaces if i in (arguments.through or [i])):
+                    for interface in chosen:
                         line = row(name, places[store], interface, arguments.cpu)
                         steep += "STEEP" in line
                         print(f"  {store:<9}{interface:<9}{line}", flush=True)

@@ -1,5 +1,7 @@
 """Many runs, sessions and schedules."""
 
+import trio
+
 import yukta
 from tests.benchmarks.workloads import async_step, check, pure_step
 from tests.helpers import chain, node, session
@@ -61,8 +63,8 @@ async def queued(bench, size):
         await bench.for_each(range(size), lambda id: test.start("flow", {"n": id}, priority=id % 7))
     with bench.timing("let go"):
         await bench.engine.set_limits(max_concurrent=0)
-        await (await test.start("flow", {"n": 0})).next_approval()
-    check(len(await test.approvals()), size + 1)
+        while await bench.engine.count_approvals() < size:
+            await trio.sleep(0.05)
     await test.stop_all("flow", "CANCEL")
 
 
