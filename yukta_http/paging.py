@@ -51,15 +51,21 @@ async def page_of_runs(
 
 
 async def page_of_sessions(
-    call: Call, paging: Paging, show: Callable[[yukta.Session], Item]
+    call: Call, paging: Paging, show: Callable[[yukta.Session], Item], text: str | None = None
 ) -> Page[Item]:
-    sessions = await call.engine.sessions(
-        only=call.caller.sessions, after=unquote(paging.cursor or ""), limit=paging.size + 1
-    )
+    after, limit = unquote(paging.cursor or ""), None if text else paging.size + 1
+    sessions = await call.engine.sessions(only=call.caller.sessions, after=after, limit=limit)
+    if text:
+        sessions = [each for each in sessions if _is_named(each, text.lower())]
     shown = sessions[: paging.size]
     # An id may hold any character, and a header may not.
     cursor = quote(shown[-1].id, safe="") if sessions[paging.size :] else None
     return Page([show(session) for session in shown], cursor)
+
+
+def _is_named(session: yukta.Session, text: str) -> bool:
+    names = session.id, session.definition.name or "", *session.workflow_ids
+    return any(text in name.lower() for name in names)
 
 
 async def page_of_approvals(

@@ -36,7 +36,8 @@ async def test_a_start_keeps_other_workflows_and_the_versions_of_its_own(engine,
     edit = await engine.save("test", EDITED, replacing=first.id)
     await start()
     assert await stored.versions("built") == [built]
-    assert (await stored.versions("flow"))[1:] == [edit, first]
+    newest, *older = await stored.versions("flow")
+    assert older == [edit, first] and "test.json" in newest.note
     assert await stored.run("flow", {"n": 1}) == {"n": 1}
     [warning] = caplog.messages
     assert str(file) in warning and edit.id in warning

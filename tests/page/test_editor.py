@@ -39,6 +39,11 @@ def test_saving_changes_nothing_but_what_was_edited(page, serve):
     expected = copy.deepcopy(server.saved())
     page.goto(server.url + EDITOR)
     box(page, "in").click()
+    typed = page.get_by_label("variables", exact=True).input_value()
+    fill(page, "variables", typed + ",")
+    box(page, "call").click()  # which would lose what was typed
+    expect(page.get_by_label("variables", exact=True)).to_be_focused()
+    page.keyboard.press("Backspace")
     box(page, "call").click()
     page.get_by_text("Failures and limits").click()
     fill(page, "Attempts", "4")

@@ -58,6 +58,27 @@ def test_a_run_is_stepped_paused_stopped_and_restarted(page, serve):
     expect(page.get_by_label("Details").get_by_title(first)).to_be_visible()
 
 
+def test_a_node_is_skipped_stopped_and_restarted_from(page, serve):
+    server = serve()
+    server.load(chain(COPY, WAIT))
+    page.goto(f"{server.url}/#/runs/{server.start({'n': 1}, paused=True)}")
+    box(page, "copy").click()
+    press(page, "Skip")
+    expect(box(page, "copy")).to_contain_text("Skipping")
+    press(page, "Resume")
+    box(page, "wait").click()
+    waiting = page.get_by_role("article").get_by_label("Payload", exact=True)
+    expect(waiting).to_have_text('{ "n": 1 }')
+    press(page, "Stop node")
+    page.get_by_label("Cancel its current work").check()
+    answer_dialog(page, "Stop")
+    expect(run_status(page)).to_have_text("Success")
+    box(page, "copy").click()
+    press(page, "Restart from here")
+    answer_dialog(page, "Restart")
+    expect(waiting).to_contain_text("copied")
+
+
 def test_a_double_click_answers_one_approval(page, serve):
     flow = yukta.Workflow("flow")
     flow.input.then(lambda _: (yield from range(3)), id="count").approval("boss").output()

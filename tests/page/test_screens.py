@@ -1,11 +1,13 @@
 """Keys and roles, the screens about the server, and what shows when something is wrong."""
 
+import json
+
 from playwright.sync_api import expect
 
 from tests.helpers import chain
 from tests.http.replies import UNKNOWN_RUN
 from tests.http.samples import COPY, WAITING, Reviewer
-from tests.page.browsing import answer_dialog, open_tab, press, run_status, sign_in
+from tests.page.browsing import answer_dialog, fill, open_tab, press, run_status, sign_in
 
 CONTROLS = {"Start", "Edit", "Delete", "Pause", "Approve", "Plugins"}
 
@@ -68,6 +70,31 @@ def test_limits_schedules_plugins_and_the_audit(page, serve):
     page.get_by_role("link", name="Plugins").click()
     page.get_by_role("link", name="DELAY").click()
     expect(page.get_by_role("row", name="delayMs")).to_contain_text("Required")
+
+
+def test_a_workflow_is_found_exported_and_deleted(page, serve, expected_errors):
+    expected_errors.append("409")
+    server = serve()
+    server.load(WAITING)
+    server.load(WAITING, WAITING | {"workflowId": "Refunds"}, id="shop")
+    server.start("of the test")
+    server.start("of the shop", "Refunds", "shop")
+    page.goto(f"{server.url}/#/approvals")
+    page.get_by_label("Session").select_option("shop")
+    expect(page.get_by_label("Payload", exact=True)).to_have_text(['"of the shop"'])
+
+    page.get_by_role("link", name="Workflows").click()
+    fill(page, "Find a workflow", "reFund")
+    expect(page.locator(".workflow-name")).to_have_text(["Refunds"])
+    page.get_by_role("link", name="Refunds").click()
+    press(page, "Delete")
+    press(page.get_by_role("dialog"), "Delete")
+    expect(page.get_by_role("alert")).to_contain_text("It has unfinished runs")
+    page.get_by_label("Cancel its unfinished runs").check()
+    answer_dialog(page, "Delete")
+    with page.expect_download() as download:
+        press(page, "Export")
+    assert list(json.loads(download.value.path().read_bytes())["workflows"]) == ["flow"]
 
 
 def test_an_unknown_address_gives_a_plain_message(page, serve, expected_errors):

@@ -71,12 +71,15 @@ async def save_sources(engine: Engine, sources: Mapping[Path, Source]) -> None:
             raise Invalid(f"{owners[source.session_id]} and {path} are both {source.session_id!r}")
     for path, source in sources.items():
         before = await _current_versions(engine, source)
-        await source.save(engine)
+        session = await source.save(engine)
         after = await _current_versions(engine, source)
         for id, version in before.items():
             if version != after[id]:
                 told = "%s replaces the stored workflow %r, which stays as its version %s"
                 _log.warning(told, path, id, version)
+                await session.note(
+                    id, after[id], f"Loaded from {path.name} when the server started"
+                )
 
 
 async def _current_versions(engine: Engine, source: Source) -> dict[str, str]:

@@ -31,13 +31,15 @@ async def list_sessions(call: Call, paging: Paging) -> Page[str]:
 
 
 @route("GET /summaries", Role.VIEWER, "Session summaries retrieved", reach=Reach.HANDLER)
-async def list_session_summaries(call: Call, paging: Paging) -> Page[shown.SessionSummary]:
-    """A row for each session."""
+async def list_session_summaries(
+    call: Call, paging: Paging, text: str | None = None
+) -> Page[shown.SessionSummary]:
+    """A row for each session, or for those with `text` in their id, name or a workflow's id."""
 
     def summary(session: Session) -> shown.SessionSummary:
         return shown.SessionSummary(*_facts(session), len(session.workflow_ids))
 
-    return await page_of_sessions(call, paging, summary)
+    return await page_of_sessions(call, paging, summary, text)
 
 
 @route("GET /{sessionId}", Role.VIEWER, "Session details retrieved")

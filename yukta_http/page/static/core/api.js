@@ -95,11 +95,11 @@ export async function getPage(address, query) {
   return { items: await dataOf(response), next: response.headers.get("X-Next-Cursor") };
 }
 
-export async function getAll(address) {
+export async function getAll(address, query) {
   const all = [];
   let cursor;
   do {
-    const { items, next } = await getPage(address, { limit: 1000, cursor });
+    const { items, next } = await getPage(address, { ...query, limit: 1000, cursor });
     all.push(...items);
     cursor = next;
   } while (cursor);

@@ -4,6 +4,8 @@ import { render } from "./dom.js";
 import { showTrouble } from "../parts/notices.js";
 
 const SECONDS_AFTER_FAILURE = 2;
+const REST_PER_WORK = 4;
+const LONGEST_REST_SECONDS = 10;
 
 export class Screen {
   #ending = new AbortController();
@@ -39,20 +41,22 @@ export class Screen {
 
   /**
    * `{data, refresh}`, once `load` has succeeded. It loads again every `seconds`, which may be a
-   * function of the data. A later failure leaves the data as it was, under a notice.
+   * function of the data, or less often if loading is slow. A later failure leaves the data as it
+   * was, under a notice.
    */
   async poll(load, seconds) {
     const { signal } = this;
     const live = { data: await load() };
     let timer;
     let turns = 0;
-    const plan = (delay = typeof seconds === "function" ? seconds(live.data) : seconds) => {
+    const pace = () => (typeof seconds === "function" ? seconds(live.data) : seconds);
+    const plan = (delay) => {
       if (!signal.aborted)
         timer = setTimeout(() => document.hidden || live.refresh(), delay * 1000);
     };
     live.refresh = async () => {
       clearTimeout(timer);
-      const turn = ++turns;
+      const [turn, began] = [++turns, performance.now()];
       const outcome = await load().then(
         (data) => ({ data }),
         (error) => ({ error }),
@@ -61,7 +65,8 @@ export class Screen {
       showTrouble(live, outcome.error);
       if (outcome.error) return plan(SECONDS_AFTER_FAILURE);
       live.data = outcome.data;
-      plan();
+      const rest = (REST_PER_WORK * (performance.now() - began)) / 1000;
+      plan(Math.max(pace(), Math.min(rest, LONGEST_REST_SECONDS)));
       this.redraw();
     };
     document.addEventListener("visibilitychange", () => document.hidden || live.refresh(), {
@@ -71,7 +76,7 @@ export class Screen {
       clearTimeout(timer);
       showTrouble(live, null);
     });
-    plan();
+    plan(pace());
     return live;
   }
 }

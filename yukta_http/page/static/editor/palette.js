@@ -9,7 +9,9 @@ export function chooseType(types) {
   const offered = types.filter(({ type }) => type !== "PYTHON"); // only a program can bind a function
   let sought = "";
   return openDialog("Add a node", (close, redraw) => {
-    const groups = grouped(offered, sought);
+    // Triggers come last: a workflow has its trigger from the start.
+    const isOfTriggers = ([, [first]]) => first.category === "TRIGGER";
+    const groups = grouped(offered, sought).sort((a, b) => isOfTriggers(a) - isOfTriggers(b));
     const oninput = ({ target }) => {
       sought = target.value;
       redraw();

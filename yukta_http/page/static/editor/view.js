@@ -68,8 +68,9 @@ class Editor {
       this.draft.type(text, "the JSON"),
     );
     this.#canvas = new Canvas({
-      onSelect: (id) => this.select(id),
+      onSelect: (id) => this.#form.reportValidity() && this.select(id),
       onSelectLine: ({ source, target, port }) =>
+        this.#form.reportValidity() &&
         this.select(
           null,
           edits
@@ -84,9 +85,15 @@ class Editor {
 
   async open() {
     [this.#types] = await Promise.all([get("api/catalogue"), this.draft.settled()]);
-    this.#screen.hasUnsavedWork = () => this.draft.isChanged;
+    this.#screen.hasUnsavedWork = () =>
+      this.draft.isChanged || this.#form?.checkValidity() === false;
     addEventListener("keydown", (event) => this.#onKey(event), { signal: this.#screen.signal });
     this.#screen.show(`Edit ${this.#saved.workflowId}`, () => this.#describe());
+  }
+
+  /** While it is invalid, a field holds text that is not in the draft, and is lost with the form. */
+  get #form() {
+    return this.#screen.root.querySelector("form.panel");
   }
 
   get #node() {
@@ -119,14 +126,14 @@ class Editor {
   };
 
   addNode = async () => {
-    const type = await chooseType(this.#types);
+    const type = this.#form.reportValidity() && (await chooseType(this.#types));
     if (!type) return;
     await this.draft.settled(); // the ports of the selected node come from the check
     const node = { nodeId: edits.freeId(this.draft.workflow, type.type), type: type.type };
     this.draft.edit((workflow) => this.#withNewNode(workflow, node, type.category));
     this.select(node.nodeId);
     this.#canvas.reveal(node.nodeId);
-    this.#screen.root.querySelector("form.panel input").select();
+    this.#form.querySelector("input").select();
   };
 
   /** It takes a free port of the selected node, or goes into the one edge that is meant. */
@@ -152,7 +159,7 @@ class Editor {
 
   #save = async () => {
     const { draft } = this;
-    if (!this.#screen.root.querySelector("form.panel").reportValidity()) return;
+    if (!this.#form.reportValidity()) return;
     await draft.settled();
     const {
       text,

@@ -106,6 +106,7 @@ export class Canvas {
         isSelected: id === selected,
         isTabStop: id === tabStop,
         isFar,
+        isLarge,
         colour,
         group,
       });
@@ -128,7 +129,7 @@ export class Canvas {
   reveal(id) {
     const box = this.#viewport.width ? this.#graph.boxes.get(id) : null;
     this.#wanted = box ? null : id;
-    if (box) this.#viewport.reveal(box.bounds);
+    if (box) this.#viewport.reveal(this.#graph, box.bounds);
   }
 
   #settle() {

@@ -11,7 +11,7 @@ const compactCount = new Intl.NumberFormat("en", { notation: "compact" });
 
 export const portName = (port) => (port === "*" ? "any" : port);
 
-export function boxShape(box, look, { isSelected, isTabStop, isFar, colour, group }) {
+export function boxShape(box, look, { isSelected, isTabStop, isFar, isLarge, colour, group }) {
   const { nodeId, type, category, left, top, width } = box;
   const style = {
     left: px(left),
@@ -43,6 +43,7 @@ export function boxShape(box, look, { isSelected, isTabStop, isFar, colour, grou
       "aria-pressed": isSelected,
       tabindex: isTabStop ? 0 : -1,
     },
+    isFar && !isLarge && h("b.far-name", nodeId),
     !isFar && [
       h("span.symbol", { class: look.tone ?? category }, icon(look.symbol ?? category ?? "alert")),
       h(

@@ -71,12 +71,21 @@ export class Viewport {
   /** All of the graph if it can then be read, or else its beginning, which is at `firstX`. */
   open(size, firstX) {
     const scale = Math.max(this.#scaleToFit(size), SMALLEST_LEGIBLE);
-    const middle = size.width * scale > this.width ? firstX : size.width / 2;
+    this.#fill(size, firstX, 0, scale, false);
+  }
+
+  /** Centred on a point, as far as that leaves no part of the frame empty for nothing. */
+  #fill(size, x, y, scale, byUser) {
+    const offset = (frame, whole, point) => {
+      const spare = frame - whole * scale;
+      if (spare >= 0) return spare / 2;
+      return Math.min(Math.max(frame / 2 - point * scale, spare - MARGIN), MARGIN);
+    };
     this.#set(
-      this.width / 2 - middle * scale,
-      Math.max((this.height - size.height * scale) / 2, MARGIN),
+      offset(this.width, size.width, x),
+      offset(this.height, size.height, y),
       scale,
-      false,
+      byUser,
     );
   }
 
@@ -91,10 +100,11 @@ export class Viewport {
     };
   }
 
-  reveal(bounds) {
+  reveal(size, bounds) {
     const isLegible = this.scale >= SMALLEST_LEGIBLE;
     if (isLegible && contains(this.area(), bounds)) return;
-    this.centre(
+    this.#fill(
+      size,
       (bounds.left + bounds.right) / 2,
       (bounds.top + bounds.bottom) / 2,
       isLegible ? this.scale : 0.85,

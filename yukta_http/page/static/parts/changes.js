@@ -3,7 +3,7 @@
 import { get, path } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { clipped } from "../core/format.js";
-import { pretty } from "../core/json.js";
+import { isObject, pretty } from "../core/json.js";
 import { badge } from "./status.js";
 import { empty } from "./widgets.js";
 
@@ -20,14 +20,9 @@ export async function loadChanges(sessionId, workflowId, from, to) {
     ({ nodes }) => new Map(nodes.map((node) => [node.nodeId, node])),
   );
   const own = ({ nodes, edges, ...fields }) => fields;
-  const flat = ({ nodeId, config, ...fields } = {}) => ({
-    ...fields,
-    ...Object.fromEntries(
-      Object.entries(config ?? {}).map(([key, value]) => [`config.${key}`, value]),
-    ),
-  });
+  const parts = ({ nodeId, config = {}, ...fields } = {}) => ({ ...fields, config });
   const nodeChange = (id) => {
-    const lines = changedLines(flat(before.get(id)), flat(after.get(id)));
+    const lines = changedLines(parts(before.get(id)), parts(after.get(id)));
     if (diff.addedNodes.includes(id)) return section(id, badge("good", "plus", "Added"), lines);
     if (diff.removedNodes.includes(id)) return section(id, badge("bad", "minus", "Removed"), lines);
     const unseen = diff.changedNodes.includes(id)
@@ -55,9 +50,13 @@ const removed = (text) =>
 const section = (title, beside, lines) =>
   lines.length > 0 && h("section.card.changes", h("header", h("h3", title), beside), lines);
 
-function changedLines(before, after) {
-  return Object.keys({ ...before, ...after }).flatMap((key) => {
-    const [was, is] = [pretty(before[key]), pretty(after[key])];
+/** It goes into objects that both have, so that one changed key of many is one line. */
+function changedLines(before, after, prefix = "") {
+  const [older, newer] = [before, after].map((each) => new Map(Object.entries(each)));
+  return [...new Set([...older.keys(), ...newer.keys()])].flatMap((name) => {
+    const [key, values] = [prefix + name, [older.get(name), newer.get(name)]];
+    if (values.every(isObject)) return changedLines(...values, `${key}.`);
+    const [was, is] = values.map(pretty);
     return was === is
       ? []
       : [was && removed(`${key}: ${was}`), is && added(`${key}: ${is}`)].filter(Boolean);

@@ -70,6 +70,10 @@ export class CodeEditor {
     this.#paintSoon();
   }
 
+  selectAll() {
+    this.#area.select();
+  }
+
   reveal(line) {
     this.#catchUp();
     this.#area.scrollTop = (line - 4) * LINE_HEIGHT;

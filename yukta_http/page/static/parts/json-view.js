@@ -10,6 +10,7 @@ const TOKEN = /("(?:[^"\\\n]|\\.)*"(?:\s*:)?|-?\d[\d.eE+-]*|true|false|null)/;
 const MOST_SHOWN = 20_000;
 const views = new Map();
 const MOST_REMEMBERED = 50;
+const texts = new WeakMap();
 
 export const coloured = (text) =>
   text.split(TOKEN).map((part, index) => {
@@ -38,8 +39,15 @@ export async function copy(text) {
   toast("Copied");
 }
 
+/** A screen may be drawn at each frame, and a large value takes longer than that to write out. */
+function textOf(value) {
+  if (value !== Object(value)) return pretty(value);
+  if (!texts.has(value)) texts.set(value, pretty(value));
+  return texts.get(value);
+}
+
 export function jsonView(value, label) {
-  const text = pretty(value);
+  const text = textOf(value);
   // Live screens ask again at each refresh, and the same description is not drawn twice.
   if (!views.has(label + text)) {
     if (views.size >= MOST_REMEMBERED) views.clear();

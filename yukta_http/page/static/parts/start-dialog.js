@@ -28,10 +28,10 @@ export function payloadField(text) {
   };
 }
 
-export function askToStart(sessionId, workflowId, payloadText) {
+export async function askToStart(sessionId, workflowId, payloadText) {
   const name = `${sessionId}/${workflowId}`;
   const payload = payloadField(payloadText ?? lastPayloads.get(name) ?? "{}");
-  return openForm({
+  const closed = openForm({
     title: `Start ${workflowId}`,
     verb: "Start run",
     fields: () => [
@@ -40,9 +40,11 @@ export function askToStart(sessionId, workflowId, payloadText) {
     ],
     async submit({ paused }) {
       const body = payload.bodyWith({ sessionId, workflowId });
-      lastPayloads.set(name, payload.editor.text);
       const { executionId } = await call("POST", "api/workflow/start", { query: { paused }, body });
       go(links.run(executionId));
     },
   });
+  if (payload.editor.text === "{}") payload.editor.selectAll();
+  await closed;
+  lastPayloads.set(name, payload.editor.text); // also when it was closed by mistake
 }

@@ -4,6 +4,7 @@ import { call, path } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { go, links } from "../core/links.js";
 import { confirm, openForm } from "../parts/dialogs.js";
+import { toast } from "../parts/notices.js";
 import { button, checkbox, labelled, select } from "../parts/widgets.js";
 
 const STOP_MODES = [
@@ -73,7 +74,8 @@ export class Commands {
             h("input", { name: "priority", type: "number", required: true }),
             "Higher runs first",
           ),
-        submit: (query) => this.#send("priority", query),
+        submit: (query) =>
+          this.#send("priority", query).then(() => toast(`The priority is ${query.priority}`)),
       });
     return [
       status === "QUEUED" && button("Priority", askForPriority),

@@ -22,14 +22,20 @@ export async function showSessions(screen) {
   const pager = new Pager();
   let sought = "";
   const live = await screen.poll(async () => {
+    const text = sought.trim().toLowerCase();
     const all = await getAll("api/sessions/summaries");
-    const found = all.filter(({ sessionId, name }) =>
-      `${sessionId} ${name ?? ""}`.toLowerCase().includes(sought.toLowerCase()),
-    );
+    const found = text ? await getAll("api/sessions/summaries", { text }) : all;
+    const holdsText = (name) => name?.toLowerCase().includes(text);
+    const matching =
+      ({ sessionId, name }) =>
+      (workflows) =>
+        [sessionId, name].some(holdsText)
+          ? workflows
+          : workflows.filter(({ workflowId }) => holdsText(workflowId));
     const first = pager.cursor ?? 0;
     const withWorkflows = async (session) => ({
       ...session,
-      workflows: await workflowsOf(session.sessionId).catch(orRefusal),
+      workflows: await workflowsOf(session.sessionId).then(matching(session), orRefusal),
     });
     const shown = await Promise.all(found.slice(first, first + PAGE_SIZE).map(withWorkflows));
     return { all, shown, next: first + PAGE_SIZE < found.length ? first + PAGE_SIZE : null };
@@ -76,12 +82,16 @@ export async function showSessions(screen) {
             all.reduce((sum, each) => sum + each.workflowCount, 0),
             "workflow",
           )} in ${count(all.length, "session")}`,
-        actions: all.length > 0 && [searchBox("Find a session", { oninput }), add],
+        actions: all.length > 0 && [searchBox("Find a workflow", { oninput }), add],
       }),
       !all.length && empty("flow", "No workflows yet", h("p", advice), add),
       all.length > 0 &&
         !shown.length &&
-        empty("search", "No session matches", "Look for a part of its id or its name."),
+        empty(
+          "search",
+          "Nothing matches",
+          "Look for a part of a workflow's id, or of a session's.",
+        ),
       shown.map(card),
       pager.controls(live),
     );
@@ -203,7 +213,10 @@ export const askToDelete = (what, address, afterwards) =>
       checkbox("Cancel its unfinished runs", { name: "force" }),
     ],
     async submit({ force }) {
-      await remove(address, { force });
+      await remove(address, { force }).catch((error) => {
+        if (error.status !== 409 || force) throw error;
+        throw new Error("It has unfinished runs. Let them end, or tick the box to cancel them.");
+      });
       go(afterwards);
     },
   });
