@@ -22,6 +22,7 @@ from yukta_plugins.sql_store.database import (
     Server,
     Step,
 )
+from yukta_plugins.sql_store.together import Together
 
 Result = TypeVar("Result")
 
@@ -100,9 +101,11 @@ class Link(abc.ABC):
         return await self._call(read, self._readers)
 
     async def look_up(self, name: str, *key: Any) -> Sequence[Any]:
+        return await self._call(functools.partial(self._look_up, name, key), self._readers)
+
+    def _look_up(self, name: str, key: Row) -> Sequence[Any]:
         sql = self.database.statements[name]
-        read = functools.partial(self._read, lambda on: on.exec_driver_sql(sql, key))
-        return await self._call(read, self._readers)
+        return self._read(lambda connection: connection.exec_driver_sql(sql, key))
 
     async def exclusively(self, work: Callable[[sa.Connection], Result]) -> Result:
         def run() -> Result:
@@ -120,6 +123,16 @@ class Link(abc.ABC):
 
 class ServerLink(Link):
     database: Server
+
+    def __init__(self, database: Server) -> None:
+        super().__init__(database)
+        self._keys = Together(
+            lambda keys: self._call(lambda: [self._look_up("key", k) for k in keys])
+        )
+
+    async def look_up(self, name: str, *key: Any) -> Sequence[Any]:
+        """Idempotency keys come in crowds, and none holds up the others."""
+        return await (self._keys.ask(key) if name == "key" else super().look_up(name, *key))
 
     async def _call(
         self, function: Callable[[], Result], limiter: trio.CapacityLimiter | None = None

@@ -179,10 +179,12 @@ class PostgresServer:
     def write_alone(self, name: str, rows: Sequence[Row]) -> list[int]:
         with self._engine.connect() as connection:
             sql = self.statements[name]
-            changed = [connection.exec_driver_sql(sql, row).rowcount for row in rows]
+            if len(rows) > 1:
+                return _write_together(connection, sql, rows)
+            changed = connection.exec_driver_sql(sql, rows[0]).rowcount
             if name == "renew" and rows[0][0] < 0:
                 connection.exec_driver_sql(f"NOTIFY {self._channel}")
-            return changed
+            return [changed]
 
     def show_life(self, engine_id: str) -> None:
         self._engine_id, self._commits = engine_id, 0
@@ -222,3 +224,15 @@ class PostgresServer:
                     self._listener.close()
                 await trio.sleep_forever()
         return None
+
+
+def _write_together(connection: sa.Connection, sql: str, rows: Sequence[Row]) -> list[int]:
+    """One round trip and one transaction. In order, or two engines could wait for each other."""
+    driver: Any = connection.connection.driver_connection
+    with driver.cursor() as cursor:
+        cursor.executemany(sql, ordered := sorted(rows), returning=True)
+        changed = {}
+        for row in ordered:
+            changed[row] = cursor.rowcount
+            cursor.nextset()
+    return [changed[row] for row in rows]

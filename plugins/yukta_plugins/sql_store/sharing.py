@@ -8,13 +8,12 @@ from typing import TYPE_CHECKING
 import sqlalchemy as sa
 import trio
 
-from yukta import Unavailable
 from yukta.journal import Letter, Member, SharingSettings
 from yukta_plugins.sql_store.checksums import stamped, verified
-from yukta_plugins.sql_store.database import Row
 from yukta_plugins.sql_store.link import Link, ServerLink
 from yukta_plugins.sql_store.schema import State, engines, letters, locks, runs, spool
 from yukta_plugins.sql_store.spool import Spool, entries_in
+from yukta_plugins.sql_store.together import Together
 from yukta_plugins.sql_store.writes import chunk_row
 
 if TYPE_CHECKING:
@@ -25,20 +24,13 @@ def _digest(name: str) -> str:
     return hashlib.sha256(name.encode()).hexdigest()
 
 
-class _Bids:
-    def __init__(self) -> None:
-        self.rows: list[Row] = []
-        self.outcome: list[int] | Unavailable = Unavailable("taking a lock was interrupted")
-        self.over = trio.Event()
-
-
 class SqlSharing:
     def __init__(self, store: "SqlStore", link: Link, settings: SharingSettings) -> None:
         self._store, self._link, self._database = store, link, link.database
         self._lease, self._name = settings.lease.total_seconds(), settings.instance_id
         self.can_lead = isinstance(link, ServerLink)
         self._not_alone = trio.Event()
-        self._bids: _Bids | None = None
+        self._locking = Together(lambda rows: link.write_alone("lock", *rows))
         self.start_anew()
 
     def start_anew(self) -> None:
@@ -119,26 +111,7 @@ class SqlSharing:
         return next((id for (id,) in await self._link.look_up("owner", execution_id)), None)
 
     async def try_lock(self, name: str, token: str) -> bool:
-        """Those who ask in one turn of the loop share a write."""
-        bids = self._bids = self._bids or _Bids()
-        place = len(bids.rows)
-        bids.rows.append((_digest(name), token, self.engine_id))
-        # Whoever left early might unlock before the lock is written, and leave it behind.
-        with trio.CancelScope(shield=True):
-            await (bids.over.wait() if place else self._write_bids(bids))
-        if isinstance(bids.outcome, Unavailable):
-            raise Unavailable(str(bids.outcome), bids.outcome.reason)
-        return bids.outcome[place] == 1
-
-    async def _write_bids(self, bids: _Bids) -> None:
-        try:
-            await trio.lowlevel.checkpoint()
-            self._bids = None
-            bids.outcome = await self._link.write_alone("lock", *bids.rows)
-        except Unavailable as error:
-            bids.outcome = error
-        finally:
-            bids.over.set()
+        return await self._locking.ask((_digest(name), token, self.engine_id)) == 1
 
     def unlock(self, name: str, token: str) -> None:
         self._store.queue.last.append(("unlock", [(_digest(name), token)]))
