@@ -55,10 +55,10 @@ def check(actual, expected):
         raise RuntimeError(f"wrong output: {actual!r:.200}, expected {expected!r:.200}")
 
 
-def chain_of(function):
+def chain_of(function, length=STEPS):
     flow = yukta.Workflow("flow")
     last = flow.input
-    for number in range(STEPS):
+    for number in range(length):
         last = last.then(function, id=f"s{number}")
     last.output()
     return flow

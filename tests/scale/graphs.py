@@ -2,19 +2,10 @@
 
 import yukta
 from tests import helpers
-from tests.benchmarks.workloads import async_step, check, pure_step, step
+from tests.benchmarks.workloads import async_step, chain_of, check, pure_step, step
 from tests.scale.harness import got, scenario
 
 RUNS = 5
-
-
-def chain(function, length):
-    flow = yukta.Workflow("flow")
-    last = flow.input
-    for number in range(length):
-        last = last.then(function, id=f"s{number}")
-    last.output()
-    return flow
 
 
 def mappers(length):
@@ -35,7 +26,9 @@ async def run_often(bench, flow, payload, expected):
 
 @scenario(500)
 async def nodes_pure(bench, size):
-    session, run = await run_often(bench, chain(pure_step, size - 2), {"n": 0}, [{"n": size - 2}])
+    session, run = await run_often(
+        bench, chain_of(pure_step, size - 2), {"n": 0}, [{"n": size - 2}]
+    )
     with bench.timing("progress"):
         check(len((await got(run.progress())).nodes), size)
     with bench.timing("layout"):
@@ -44,7 +37,7 @@ async def nodes_pure(bench, size):
 
 @scenario(500)
 async def nodes_async(bench, size):
-    _, run = await run_often(bench, chain(async_step, size - 2), {"n": 0}, [{"n": size - 2}])
+    _, run = await run_often(bench, chain_of(async_step, size - 2), {"n": 0}, [{"n": size - 2}])
     with bench.timing("restart"):
         await got((await got(run.restart(f"s{size // 2}"))).results())
     with bench.timing("snapshots"):
@@ -53,7 +46,7 @@ async def nodes_async(bench, size):
 
 @scenario(500)
 async def nodes_plain(bench, size):
-    await run_often(bench, chain(step, size - 2), {"n": 0}, [{"n": size - 2}])
+    await run_often(bench, chain_of(step, size - 2), {"n": 0}, [{"n": size - 2}])
 
 
 @scenario(500)
@@ -91,13 +84,13 @@ async def count_on(payload):
 
 @scenario(1 << 20)
 async def payload_pure(bench, size):
-    flow = chain(yukta.node(pure=True)(lambda payload: step(payload)), 10)
+    flow = chain_of(yukta.node(pure=True)(lambda payload: step(payload)), 10)
     await run_often(bench, flow, payload := heavy(size), [payload | {"n": 10}])
 
 
 @scenario(1 << 20)
 async def payload_async(bench, size):
-    await run_often(bench, chain(count_on, 10), payload := heavy(size), [payload | {"n": 10}])
+    await run_often(bench, chain_of(count_on, 10), payload := heavy(size), [payload | {"n": 10}])
 
 
 @scenario(1 << 20)
