@@ -1,6 +1,7 @@
 """Targets that validate a session. Nothing is saved, so nothing can run."""
 
 import atexit
+import copy
 import functools
 import json
 import re
@@ -146,7 +147,8 @@ def _multiply(container, times):
     """Add copies of its last entry, each with a name of its own."""
     if type(container) is dict:
         key, value = [*container.items()][-1]
-        container |= {f"{key[:300]}{n}": value for n in range(times) if len(repr(value)) < 300}
+        if len(repr(value)) < 300:  # copies, or a later multiplying would grow them all at once
+            container |= {f"{key[:300]}{n}": copy.deepcopy(value) for n in range(times)}
     elif len(text := json.dumps(container[-1])) < 500:
         renamed = (re.sub(r'(nodeId|target)": "', rf"\g<0>{n}", text) for n in range(times))
         container += map(json.loads, renamed)
