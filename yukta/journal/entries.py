@@ -12,7 +12,15 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 from msgspec.structs import astuple
 
-from yukta.journal.records import CHANGING_FACTS, Chunk, Feed, NodeRow, RunFacts, RunRecord
+from yukta.journal.records import (
+    CHANGING,
+    CHANGING_FACTS,
+    Chunk,
+    Feed,
+    NodeRow,
+    RunFacts,
+    RunRecord,
+)
 from yukta.runtime.deliveries import Delivery, Progress
 from yukta.runtime.outputs_kept import Sent, store_outputs
 from yukta.values import Json, encode
@@ -26,8 +34,6 @@ _SMALLEST_WORTH_A_SNAPSHOT = 32_768
 _BACKLOG = 4096  # messages that a run may pass on before it waits for a commit
 
 _JOURNAL = Feed.JOURNAL  # an enum's attributes are slow to read
-_FIRST_CHANGING = RunFacts.__struct_fields__.index(CHANGING_FACTS[0])
-_CHANGING = slice(_FIRST_CHANGING, _FIRST_CHANGING + len(CHANGING_FACTS))
 _FIELD_TYPES = {field.name: field.type for field in msgspec.structs.fields(RunFacts)}
 
 
@@ -93,7 +99,7 @@ class Journal:
         self._run, self._committer, self._dirty = run, committer, False
         self.position = self.backlog = self._sent = 0
         self._room = _SMALLEST_WORTH_A_SNAPSHOT  # bytes of changes until the next snapshot
-        self._facts = astuple(run.record)[_CHANGING]
+        self._facts = astuple(run.record)[CHANGING]
         self.nodes: list[int] = []  # those whose rows in the record's tables have changed
         self._opened: dict[int, tuple[int, Delivery]] = {}
         self._progressed: dict[int, Delivery] = {}
@@ -200,7 +206,7 @@ class Journal:
         self.position += 1
 
     def _changed_facts(self, everything: bool) -> dict[str, Any]:
-        before, self._facts = self._facts, astuple(self._run.record)[_CHANGING]
+        before, self._facts = self._facts, astuple(self._run.record)[CHANGING]
         differs = repeat(True) if everything else map(is_not, self._facts, before)
         changed = compress(range(len(before)), differs)
         return {CHANGING_FACTS[place]: self._facts[place] for place in changed}

@@ -130,7 +130,8 @@ class RunFacts(msgspec.Struct, omit_defaults=True):
 
 
 _FIELDS = RunFacts.__struct_fields__
-CHANGING_FACTS = _FIELDS[_FIELDS.index("status") : _FIELDS.index("received")]
+CHANGING = slice(_FIELDS.index("status"), _FIELDS.index("received"))
+CHANGING_FACTS = _FIELDS[CHANGING]
 _NODE_TABLES = _FIELDS[_FIELDS.index("received") :]
 
 

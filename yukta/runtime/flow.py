@@ -83,10 +83,9 @@ def deliver(run: "Run", feeder: "Lane | None") -> None:
                 if watched:
                     run_frame_watched(run, node, frame, payloads, envelopes, turns, loose)
                     continue
-                if may_run_ahead and (long := plan.long_frames[index]) is not None:
-                    frame = (
-                        frame if stations and not stations.keys().isdisjoint(long[0]) else long[1]
-                    )
+                long = plan.long_frames[index] if may_run_ahead else None
+                if long is not None and (not stations or stations.keys().isdisjoint(long[0])):
+                    frame = long[1]
                 frame(run, payloads, envelopes, turns, loose)
                 continue
             station = stations.get(index) or run.open_station(node)

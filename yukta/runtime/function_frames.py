@@ -42,7 +42,8 @@ class FunctionLine:
         self._nodes, self._first, self._last = nodes, nodes[0], nodes[-1]
         self._routes = len(self._last.ports) > 1
         self._followers = [node.index for node in nodes[1:]]
-        behaviours = [cast(FunctionNode, node.behaviour) for node in nodes if not node.is_terminal]
+        behaviours = [node.behaviour for node in nodes if isinstance(node.behaviour, FunctionNode)]
+        self._ends_in_results = len(behaviours) < len(nodes)
         self._steps = [(stage, each.function) for stage, each in enumerate(behaviours)]
         accepts, self._read = behaviours[0].signature.accepts, behaviours[0].read
         self._trusted = {edge.source for edge in nodes[0].in_edges if fits(edge.source, nodes[0])}
@@ -113,7 +114,7 @@ class FunctionLine:
             count_arrivals(run, self._followers, len(values))
         if directed:
             _send_directed(run, self._last, values, theirs, turns, anchor)
-        elif self._last.is_terminal:
+        elif self._ends_in_results:
             record_loose(run, self._last, values, theirs, (self._nodes[-2], anchor))
         else:
             send(run, self._last, values, theirs, turns, None, (self._last, anchor))

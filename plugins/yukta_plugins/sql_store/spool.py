@@ -32,12 +32,13 @@ class Spool:
 
     def take_entries(self, writes: Writes) -> None:
         """Turn the journal entries of *writes* into rows."""
-        entries, leaving, waiting = writes.entries, writes.leaving_spool, self._waiting
-        if not (entries or leaving):
-            return
-        writes.entries, writes.leaving_spool = [], set()
+        entries, waiting = writes.entries, self._waiting
         for entry in entries:
             waiting.setdefault(entry[0], []).append(entry)
+        leaving = {id for id in writes.leaving_spool if id in waiting}
+        writes.entries, writes.leaving_spool = [], set()
+        if not (entries or leaving):
+            return
         if self._size > _FULL_BYTES or waiting.keys() <= leaving:
             leaving = set(waiting)
             if self._size:
