@@ -15,8 +15,8 @@ RANK = {"PENDING": 0, "QUEUED": 1, "RUNNING": 2}
 
 
 class Operator:
-    def __init__(self, dice, graph):
-        self.dice, self.graph = dice, graph
+    def __init__(self, dice, graph, harm=0.03):
+        self.dice, self.graph, self.harm = dice, graph, harm
         self.nodes = [node["nodeId"] for node in graph.flow.to_json()["nodes"]]
         self.ids, self.spoilt = [], set()  # a spoilt run was told to lose or change messages
 
@@ -43,7 +43,7 @@ class Operator:
             lambda: run.stop(dice.choice(list(yukta.StopMode))),
             lambda: run.restart(node.id if on else None),
         ]
-        is_harmful = dice.random() < 0.03
+        is_harmful = dice.random() < self.harm
         with contextlib.suppress(yukta.Conflict, yukta.Invalid):
             made = await dice.choice(harmful if is_harmful else harmless)()
             self.spoilt |= {run.id} if is_harmful else set()
@@ -84,7 +84,7 @@ class Operator:
 async def test_commands_lose_nothing_double_nothing_and_never_deadlock(engine, seed):
     dice = random.Random(seed)
     graph = RandomGraph(dice, sizes=(0, 1, 3, 3, 20))
-    operator, ranks = Operator(dice, graph), {}
+    operator, ranks = Operator(dice, graph, harm=0.03 if seed < 60 else 0.25), {}
     await engine.define("test", graph.flow)
     with engine.events(types=[events.NodeStatusChanged, events.WorkflowStatusChanged]) as feed:
         await operator.act_for_a_while(engine)

@@ -11,6 +11,7 @@ import attrs
 from msgspec.structs import replace
 
 from yukta.commands import Action, Command
+from yukta.control.reopening import nodes_to_reopen, pairing_obstacle, with_descendants
 from yukta.definition.graph import Edge, GraphNode
 from yukta.errors import Conflict, Invalid, NotFound
 from yukta.journal import Chunk, Feed, NodeEnd, NodeMemory, RunFile, RunRecord
@@ -58,9 +59,9 @@ async def rerun(runtime: "Runtime", command: Command, index: int | None) -> Run:
     if node is None and command.action is Action.RESTART_FROM_NODE:
         raise Invalid("RestartFromNode needs a node")
     continues = command.mode == ("RECOVER" if node is None else "RETRY")
-    fresh = set() if node is None else _with_descendants([node])
+    fresh = set() if node is None else with_descendants([node])
     if continues:
-        _check_continuable(record, node)
+        _check_continuable(record, plan, node)
     elif fresh:
         _check_finished(record, _replay_sources(record, plan, fresh)[0])
     if runtime.admission.limited and record.id not in runtime.live:  # or it leaves its own place
@@ -83,7 +84,7 @@ def _restart_from(runtime: "Runtime", past: _Past, fresh: set[GraphNode]) -> Run
     _replay_sources(old, plan, fresh)  # its last output may have passed the cap
     kept_work = [c for c in past.feeds[Feed.UNDO] if plan.graph.nodes[c.node] not in fresh]
     for node in {plan.graph.nodes[chunk.node] for chunk in kept_work if old.undoing}:
-        if not fresh.isdisjoint(_with_descendants([node])):
+        if not fresh.isdisjoint(with_descendants([node])):
             raise Conflict(f"the work of node {node.id!r} was undone; restart from there, or retry")
     run = runtime.create(plan, old.payload, None, _inherited(old))
     # The work that it builds on is now its own to undo, unless that was part of a success.
@@ -134,7 +135,8 @@ async def _read(runtime: "Runtime", file: RunFile, plan: Plan, wanted: Sequence[
                 past.ended_children[child_id] = child.record
             elif _is_continuable(child.record):
                 child_plan = runtime.library.plan_like(child.record.outline)
-                past.children[child_id] = await _read(runtime, child, child_plan, wanted)
+                if not pairing_obstacle(child.record, child_plan.graph.nodes, None):
+                    past.children[child_id] = await _read(runtime, child, child_plan, wanted)
     return past
 
 
@@ -152,7 +154,7 @@ def _is_continuable(record: RunRecord) -> bool:
     return cut_short and not (spoilt or record.continued_as)
 
 
-def _check_continuable(record: RunRecord, failed: GraphNode | None) -> None:
+def _check_continuable(record: RunRecord, plan: Plan, failed: GraphNode | None) -> None:
     if failed is None and record.status is not Status.ABORTED:
         raise Conflict(f"Execution {record.id} is {record.status}, not ABORTED")
     if failed and getattr(record.ends.get(failed.index), "status", None) not in _OWN_FAILURES:
@@ -165,15 +167,8 @@ def _check_continuable(record: RunRecord, failed: GraphNode | None) -> None:
         raise Conflict(f"Execution {record.id} already goes on as {record.continued_as}")
     if record.lost_work:
         raise Conflict("not all unfinished messages could be kept; use restart(from_node=...)")
-
-
-def _with_descendants(nodes: Iterable[GraphNode]) -> set[GraphNode]:
-    found, waiting = set(), list(nodes)
-    while waiting:
-        if (node := waiting.pop()) not in found:
-            found.add(node)
-            waiting += (edge.target for edge in node.out_edges)
-    return found
+    if obstacle := pairing_obstacle(record, plan.graph.nodes, failed):
+        raise Conflict(obstacle)
 
 
 def _replay_sources(
@@ -263,12 +258,14 @@ def _continue(
     old, plan, nodes = past.record, past.plan, past.plan.graph.nodes
     if old.undoing is not None and old.undoing.failed:
         raise Conflict("some of its work could not be undone, so a retry would double it")
-    undone = _with_descendants(nodes[chunk.node] for chunk in past.feeds[Feed.UNDO] if old.undoing)
+    if obstacle := pairing_obstacle(old, nodes, failed):  # which its cancelling may have made
+        raise Conflict(obstacle)
+    undone = with_descendants(nodes[chunk.node] for chunk in past.feeds[Feed.UNDO] if old.undoing)
     fresh = set(undone)
     # The replay would pass a pure node's unfinished messages too, so such a node begins again.
     holding = {nodes[index] for index, _ in past.deliveries}
     while late := _replay_sources(old, plan, fresh)[1] & holding:
-        fresh |= _with_descendants(late)
+        fresh |= with_descendants(late)
     epochs = dict(old.epochs or {})
     epochs |= {node.index: epochs.get(node.index, 0) + 1 for node in undone}
     facts = {"epochs": epochs, "parent_node": old.parent_node, **_inherited(old)}
@@ -298,19 +295,7 @@ def _carry_nodes(
     run: Run, past: _Past, failed: GraphNode | None, fresh: set[GraphNode], holding: set[GraphNode]
 ) -> None:
     old, record, nodes = past.record, run.record, run.plan.graph.nodes
-    # A failure that a join rule absorbed stays one, unless it is the one being retried.
-    vital = _vital(nodes)
-    fatal = {end.fault for index, end in old.ends.items() if nodes[index] in vital} - {None}
-    fatal |= {old.fault} - {None}
-    reopened = _with_descendants(
-        node
-        for node in nodes
-        if node is failed
-        or (end := old.ends.get(node.index)) is None
-        or end.status in (Status.CANCELLED, Status.STOPPED)
-        or end.fault in fatal
-        or (node in holding and end.fault is None)
-    )
+    reopened = nodes_to_reopen(old, nodes, failed, holding)
     for index in (node.index for node in nodes if node not in fresh):
         if index in old.received:
             record.received[index], record.began[index] = old.received[index], record.started
@@ -330,17 +315,6 @@ def _carry_nodes(
             run.file.append(Feed.RESULTS, replace(chunk, position=record.result_count))
             record.result_count += chunk.count
     _carry_undo(run, [] if old.undoing else past.feeds[Feed.UNDO])
-
-
-def _vital(nodes: Iterable[GraphNode]) -> set[GraphNode]:
-    """The nodes whose failure no join rule would keep from a terminal."""
-    found, waiting = set(), [node for node in nodes if node.is_terminal]
-    while waiting:
-        if (node := waiting.pop()) not in found:
-            found.add(node)
-            if node.policy.trigger == "ALL_SUCCESS":
-                waiting += (edge.source for edge in node.in_edges if edge.source)
-    return found
 
 
 def _carry_undo(run: Run, work: Sequence[Chunk]) -> None:

@@ -278,7 +278,10 @@ def _tell_joins(
     run: "Run", edge: Edge, envelopes: Sequence[Envelope], turns: Turns, by: GraphNode
 ) -> None:
     for last in edge.joins:
-        station = run.stations.get(last.target.index) or run.open_station(last.target)
+        if (station := run.stations.get(last.target.index)) is None:
+            if last.target.index in run.record.ends:  # as each path to it was stopped on the way
+                continue
+            station = run.open_station(last.target)
         station.receive(last, [None] * len(envelopes), envelopes, turns, by.index)
 
 

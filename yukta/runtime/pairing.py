@@ -1,24 +1,27 @@
 """The station of a join, which pairs the messages that came from one origin."""
 
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from operator import itemgetter
 from typing import TYPE_CHECKING
 
 from yukta.definition.graph import Edge, GraphNode
-from yukta.messages import Lineage, Message, Turns
+from yukta.messages import Envelope, Lineage, Message, Turns
 from yukta.nodes import Joiner
 from yukta.runtime.combining import Combining
 from yukta.runtime.deliveries import Delivery, Output
 from yukta.runtime.flow import drop, is_node_error
+from yukta.status import Status
 from yukta.values import Json
 
 if TYPE_CHECKING:
     from yukta.runtime.run import Run
 
+INCOMPLETE_PAIRS = "incompletePairs"
+
 
 class Pairing(Combining):
-    __slots__ = ("_given_up", "_joiner", "_origins", "_ready", "_width")
+    __slots__ = ("_given_up", "_joiner", "_last_parts", "_origins", "_ready", "_width")
 
     def __init__(self, run: "Run", node: GraphNode) -> None:
         super().__init__(run, node)
@@ -27,6 +30,25 @@ class Pairing(Combining):
         self._origins: dict[tuple[Lineage, Turns], dict[int, Delivery]] = {}
         self._ready: set[tuple[Lineage, Turns]] = set()
         self._given_up: set[int] = set()  # edges on which nothing more will come
+        self._last_parts: tuple[int, ...] = ()  # at the gate, from parents that have given up
+
+    def receive(
+        self,
+        edge: Edge,
+        payloads: Sequence[Json],
+        envelopes: Sequence[Envelope],
+        turns: Turns,
+        dropped_by: int | None = None,
+    ) -> bool:
+        if dropped_by is not None and self._goes_on_without(edge):
+            return False  # the message may be paired already, and this would begin a second pair
+        return Combining.receive(self, edge, payloads, envelopes, turns, dropped_by)
+
+    def _goes_on_without(self, edge: Edge) -> bool:
+        if edge.source is None or (end := self.run.record.ends.get(edge.source.index)) is None:
+            return False
+        tolerated = end.fault is not None and self.node.policy.trigger != "ALL_SUCCESS"
+        return tolerated or end.status is Status.STOPPED
 
     def handle(self, deliveries: list[Delivery]) -> None:
         if self.run.runtime.events.per_message:
@@ -36,7 +58,9 @@ class Pairing(Combining):
             if (parts := self._origins.get(origin)) is None:
                 parts = self._origins[origin] = {}
             parts[delivery.edge] = delivery
-            if len(parts) == self._width or self._given_up:
+            if delivery.id in self._last_parts:
+                self._give_up(delivery.edge)
+            elif len(parts) == self._width or self._given_up:
                 self._check(origin)
 
     def _check(self, origin: tuple[Lineage, Turns]) -> None:
@@ -46,7 +70,13 @@ class Pairing(Combining):
             self._ready.add(origin)
 
     def parent_gave_up(self, edge: Edge) -> None:
-        self._given_up.add(edge.position)
+        if last := next((d for d in reversed(self._held) if d.edge == edge.position), None):
+            self._last_parts += (last.id,)
+        else:
+            self._give_up(edge.position)
+
+    def _give_up(self, position: int) -> None:
+        self._given_up.add(position)
         for origin in self._origins:
             self._check(origin)
 
@@ -98,6 +128,8 @@ class Pairing(Combining):
             outputs = self.outputs_of(self._joiner.combine(parts), like, arrivals.values())
         else:  # the message never set out for this join
             drop(self.run, self.node, [first.envelope], first.turns, droppers[0])
+        if len(arrivals) < self._width:
+            self.run.tally(self.node, INCOMPLETE_PAIRS)
         self.retire(list(self._origins.pop(origin).values()))
         return outputs
 
