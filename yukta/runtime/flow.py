@@ -23,6 +23,7 @@ from yukta.runtime.deliveries import NOT_BEGUN, Delivery, Output
 from yukta.runtime.gates import has_gate
 from yukta.runtime.outputs import pick
 from yukta.runtime.watched import report, run_frame_watched, shown
+from yukta.status import Status
 from yukta.values import NOT_JSON, Json, copy_if_json, encode, encode_if_json
 
 if TYPE_CHECKING:
@@ -278,11 +279,20 @@ def _tell_joins(
     run: "Run", edge: Edge, envelopes: Sequence[Envelope], turns: Turns, by: GraphNode
 ) -> None:
     for last in edge.joins:
-        if (station := run.stations.get(last.target.index)) is None:
-            if last.target.index in run.record.ends:  # as each path to it was stopped on the way
-                continue
-            station = run.open_station(last.target)
-        station.receive(last, [None] * len(envelopes), envelopes, turns, by.index)
+        if _waits_on(run, last):
+            station = run.stations.get(last.target.index) or run.open_station(last.target)
+            station.receive(last, [None] * len(envelopes), envelopes, turns, by.index)
+
+
+def _waits_on(run: "Run", edge: Edge) -> bool:
+    """If a join goes on without *edge*, word of a drop would pair a message a second time."""
+    join, ends = edge.target, run.record.ends
+    if join.index in ends and join.index not in run.stations:  # its paths were stopped on the way
+        return False
+    if edge.source is None or (end := ends.get(edge.source.index)) is None:
+        return True
+    tolerated = end.fault is not None and join.policy.trigger != "ALL_SUCCESS"
+    return not (tolerated or end.status is Status.STOPPED)
 
 
 def _without_failure(envelope: Envelope) -> Envelope:

@@ -1,17 +1,16 @@
 """The station of a join, which pairs the messages that came from one origin."""
 
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from operator import itemgetter
 from typing import TYPE_CHECKING
 
 from yukta.definition.graph import Edge, GraphNode
-from yukta.messages import Envelope, Lineage, Message, Turns
+from yukta.messages import Lineage, Message, Turns
 from yukta.nodes import Joiner
 from yukta.runtime.combining import Combining
 from yukta.runtime.deliveries import Delivery, Output
 from yukta.runtime.flow import drop, is_node_error
-from yukta.status import Status
 from yukta.values import Json
 
 if TYPE_CHECKING:
@@ -31,24 +30,6 @@ class Pairing(Combining):
         self._ready: set[tuple[Lineage, Turns]] = set()
         self._given_up: set[int] = set()  # edges on which nothing more will come
         self._last_parts: tuple[int, ...] = ()  # at the gate, from parents that have given up
-
-    def receive(
-        self,
-        edge: Edge,
-        payloads: Sequence[Json],
-        envelopes: Sequence[Envelope],
-        turns: Turns,
-        dropped_by: int | None = None,
-    ) -> bool:
-        if dropped_by is not None and self._goes_on_without(edge):
-            return False  # the message may be paired already, and this would begin a second pair
-        return Combining.receive(self, edge, payloads, envelopes, turns, dropped_by)
-
-    def _goes_on_without(self, edge: Edge) -> bool:
-        if edge.source is None or (end := self.run.record.ends.get(edge.source.index)) is None:
-            return False
-        tolerated = end.fault is not None and self.node.policy.trigger != "ALL_SUCCESS"
-        return tolerated or end.status is Status.STOPPED
 
     def handle(self, deliveries: list[Delivery]) -> None:
         if self.run.runtime.events.per_message:
