@@ -12,7 +12,7 @@ from yukta.nodes import DEFAULT_PORT
 from yukta.runtime.deliveries import NOT_BEGUN, Delivery, Progress
 from yukta.runtime.flow import Loose, send, strand_unhandled
 from yukta.runtime.gates import admits, has_gate
-from yukta.runtime.station import INBOX_SIZE, Station
+from yukta.runtime.station import Station
 from yukta.runtime.watched import run_frame_watched, shown
 from yukta.status import Status
 
@@ -50,7 +50,7 @@ class Instant(Station):
             delivery.progress = delivery.progress if delivery.progress.held else _HELD
         self._held += deliveries
         self.look_at_gate()
-        return len(self._held) >= INBOX_SIZE
+        return self.is_full(len(self._held), deliveries)
 
     def adopt(self, deliveries: list[Delivery], children: Mapping[str, RunRecord]) -> None:
         self.run.open += len(deliveries)
@@ -84,7 +84,7 @@ class Instant(Station):
             run.end_node(node, Status.STOPPED)
         elif not held and self.input_ended:
             self.end_input()
-        if len(held) <= INBOX_SIZE // 2:
+        if len(held) <= self.capacity // 2:
             self.let_feeders_go()
 
     def _let_in(self, admitted: list[Delivery]) -> None:

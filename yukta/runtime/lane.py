@@ -15,7 +15,7 @@ from yukta.runtime.deliveries import Delivery, Output, Progress
 from yukta.runtime.flow import drop
 from yukta.runtime.gates import admits, clocks_are_held, is_halted, spend_step
 from yukta.runtime.scheduler import SLICE_SECONDS
-from yukta.runtime.station import INBOX_SIZE, Station
+from yukta.runtime.station import Station
 from yukta.runtime.waits import abandon_wait, wait_again
 from yukta.status import Status
 
@@ -76,7 +76,7 @@ class Lane(Station):
         self.inbox.extend(deliveries)
         self.dispatch()
         if (buffer := self.node.policy.edge_buffer) is None:
-            return len(self.inbox) >= INBOX_SIZE
+            return self.is_full(len(self.inbox), deliveries)
         pop = self.inbox.popleft if buffer.overflow == "DROP_OLDEST" else self.inbox.pop
         if dropped := [pop() for _ in range(len(self.inbox) - buffer.size)]:
             self.run.tally(self.node, "bufferDropped", len(dropped))
@@ -115,7 +115,7 @@ class Lane(Station):
             inbox
             and self.slots_used < concurrency
             and not self.held_back_by
-            and len(self.active) < concurrency + INBOX_SIZE
+            and len(self.active) < concurrency + self.capacity
         ):
             if not self.run.gated:
                 self._activate(inbox.popleft())
@@ -125,7 +125,7 @@ class Lane(Station):
                 self._pass_untouched(inbox.popleft())
             else:
                 self._activate(inbox.popleft(), self.run.memory(self.node).stepping)
-        if self._feeders and len(inbox) <= INBOX_SIZE // 2:
+        if self._feeders and len(inbox) <= self.capacity // 2:
             self.let_feeders_go()
 
     def _activate(self, delivery: Delivery, by_step: bool = False) -> None:

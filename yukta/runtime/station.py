@@ -1,5 +1,6 @@
 """Where messages wait. A run has a station for each node that has had to hold one."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -13,24 +14,25 @@ from yukta.runtime.gates import clocks_are_held
 from yukta.runtime.outputs_kept import BUFFERED_MESSAGES, BYTES_LIKE_A_MESSAGE, Sent, store_outputs
 from yukta.runtime.scheduler import Timer
 from yukta.status import Status
-from yukta.values import Json
+from yukta.values import Json, encode
 
 if TYPE_CHECKING:
     from yukta.runtime.lane import Lane
     from yukta.runtime.run import Run
 
-INBOX_SIZE = 1000
+INBOX_SIZE, _INBOX_BYTES, _SMALLEST_INBOX = 1000, 64 << 20, 8
 
 
 class Station(Place):
     """On its own, it stands for a node that has ended and takes nothing more."""
 
-    __slots__ = ("_deadline", "_feeders", "ended", "feeder", "input_ended", "open")
+    __slots__ = ("_deadline", "_feeders", "capacity", "ended", "feeder", "input_ended", "open")
 
     def __init__(self, run: "Run", node: GraphNode) -> None:
         self.run, self.node = run, node
         self.ended = self.input_ended = False
         self.open = 0  # deliveries that are not done
+        self.capacity = INBOX_SIZE  # fewer, while its messages are large
         self._feeders: tuple[Lane, ...] = ()  # those that it holds back
         self.feeder: Lane | None = None  # of a collector: the latest
         self._deadline: Timer | None = None
@@ -113,6 +115,16 @@ class Station(Place):
 
     def take(self, deliveries: list[Delivery]) -> bool:
         return False
+
+    def is_full(self, waiting: int, arrived: list[Delivery]) -> bool:
+        """Fit the capacity to the mean size of the *waiting* messages, of which some *arrived*."""
+        if waiting < _SMALLEST_INBOX:
+            return False
+        newest = [delivery.payload for delivery in arrived[-waiting:]]
+        weight = len(encode(newest)) + (waiting - len(newest)) * _INBOX_BYTES / self.capacity
+        fitting = math.ceil(waiting * _INBOX_BYTES / weight)
+        self.capacity = max(_SMALLEST_INBOX, min(fitting, INBOX_SIZE))
+        return waiting >= self.capacity
 
     def deliveries(self) -> Iterable[Delivery]:
         """Those that are not done."""
