@@ -79,8 +79,8 @@ def upgrade() -> None:
         _required("node", sa.Integer),
         _required("time", sa.Double),
         _required("data", sa.LargeBinary),
+        # With a rowid, or SQLite would read all of a large row each time it compares its key.
         sa.PrimaryKeyConstraint("run_id", "feed", "end"),
-        sqlite_with_rowid=False,
     )
     op.create_table(
         "spool",
