@@ -4,7 +4,7 @@ A new snapshot replaces all before it once the changes outweigh it. So reading a
 what was in flight, and never the length of the run.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import compress, repeat
 from operator import is_not
 from typing import TYPE_CHECKING, Any
@@ -27,11 +27,14 @@ from yukta.values import Json, encode
 
 if TYPE_CHECKING:
     from yukta.journal.committer import Committer
+    from yukta.journal.store import RunFile
     from yukta.runtime.lane import Lane
     from yukta.runtime.run import Run
 
 _SMALLEST_WORTH_A_SNAPSHOT = 32_768
 _BACKLOG = 4096  # messages that a run may pass on before it waits for a commit
+_LARGEST_PIECE = 16 << 20  # databases refuse a value of about 1 GB, and an entry has no limit
+_LAST_PIECE, _GOES_ON = 0, 1  # in a chunk's `node`
 
 _JOURNAL = Feed.JOURNAL  # an enum's attributes are slow to read
 _FIELD_TYPES = {field.name: field.type for field in msgspec.structs.fields(RunFacts)}
@@ -50,6 +53,28 @@ class Entry(msgspec.Struct, array_like=True, omit_defaults=True):
 _decode_entry = msgspec.json.Decoder(Entry).decode
 
 
+def _append(file: "RunFile", position: int, entry: bytes, keep: int | None, time: float = 0) -> int:
+    """Returns the position after *entry*. With *keep*, of 1 or 0, all before it is deleted."""
+    if len(entry) > _LARGEST_PIECE:
+        starts = range(0, len(entry), _LARGEST_PIECE)
+        *leading, entry = (entry[start : start + _LARGEST_PIECE] for start in starts)
+        for piece in leading:
+            file.append(_JOURNAL, Chunk(position, 1, _GOES_ON, time, piece))
+            position += 1
+        keep = keep and keep + len(leading)
+    file.append(_JOURNAL, Chunk(position, 1, _LAST_PIECE, time, entry), keep)
+    return position + 1
+
+
+def _entries(chunks: Sequence[Chunk]) -> Iterator[Entry]:
+    pieces = []
+    for chunk in chunks:
+        pieces.append(chunk.data)
+        if chunk.node == _LAST_PIECE:
+            yield _decode_entry(b"".join(pieces))
+            pieces.clear()
+
+
 def replay(
     record: RunRecord, chunks: Sequence[Chunk]
 ) -> tuple[list[tuple[int, Delivery]], list[Sent]]:
@@ -57,7 +82,7 @@ def replay(
     facts: dict[str, Any] = {}
     sent: list[Sent] = []
     deliveries: dict[int, tuple[int, Delivery]] = {}
-    for entry in (_decode_entry(chunk.data) for chunk in chunks):
+    for entry in _entries(chunks):
         facts |= entry.facts
         sent = [*(() if "output_count" in entry.facts else sent), *entry.sent]
         for row in entry.nodes:
@@ -83,8 +108,7 @@ def write_last_entry(run: "Run") -> None:
         if not run.journal and len(data) > run.runtime.recorded_bytes_cap:
             run.record.lost_work = True  # memory keeps thousands of finished runs
             return
-        chunk = Chunk(position, 1, 0, run.record.ended or 0, data)
-        run.file.append(_JOURNAL, chunk, keep=1 if unfinished else 0)
+        _append(run.file, position, data, 1 if unfinished else 0, run.record.ended or 0)
 
 
 class Journal:
@@ -202,8 +226,7 @@ class Journal:
         self._sent, self._noted = len(run.sent), ()
         self.nodes, self._opened, self._progressed, self._closed = [], {}, {}, []
         self._room = _SMALLEST_WORTH_A_SNAPSHOT + len(data) if snapshot else self._room - len(data)
-        run.file.append(_JOURNAL, Chunk(self.position, 1, 0, 0, data), 1 if snapshot else None)
-        self.position += 1
+        self.position = _append(run.file, self.position, data, 1 if snapshot else None)
 
     def _changed_facts(self, everything: bool) -> dict[str, Any]:
         before, self._facts = self._facts, astuple(self._run.record)[CHANGING]
