@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from yukta.definition.layout import Layout
     from yukta.definition.records import SessionDefinition, WorkflowDefinition
     from yukta.definition.versions import Diff, Version
-    from yukta.engine import Engine, open_engine
+    from yukta.engine import Engine
     from yukta.errors import (
         AbortRun,
         BadInput,
@@ -38,6 +38,7 @@ if TYPE_CHECKING:
     from yukta.execution import Approval, Execution
     from yukta.execution_node import ExecutionNode
     from yukta.messages import Failure
+    from yukta.opening import open_engine
     from yukta.outcomes import SKIP, Route, Skip
     from yukta.placement.base import Worker
     from yukta.progress import HeldMessage, LiveNode, NodeProgress, Progress, RunSummary
@@ -72,7 +73,7 @@ else:
         Diff="definition.versions",
         Version="definition.versions",
         Engine="engine",
-        open_engine="engine",
+        open_engine="opening",
         AbortRun="errors",
         BadInput="errors",
         Conflict="errors",

@@ -10,6 +10,7 @@ import yukta
 from yukta import events
 from yukta.catalogue import NodeType
 from yukta.control.admission import Limits
+from yukta.control.compiling import SessionSource
 from yukta.control.event_feed import Types
 from yukta.control.ticker import Missed, Overlap, Schedule
 from yukta.definition.builder import Input, Workflow
@@ -17,7 +18,7 @@ from yukta.definition.functions import Seconds
 from yukta.definition.layout import Layout
 from yukta.definition.records import SessionDefinition, WorkflowDefinition
 from yukta.definition.versions import Diff, Version
-from yukta.engine import Returned, SessionSource
+from yukta.engine import Returned
 from yukta.errors import Problem, Unavailable
 from yukta.events import ControlOutcome
 from yukta.execution import Typed

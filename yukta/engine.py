@@ -1,161 +1,41 @@
-"""Opening an engine, and giving it workflows."""
+"""The handle of an open engine."""
 
 import heapq
-import logging
-import os
-from collections.abc import (
-    AsyncIterator,
-    Awaitable,
-    Callable,
-    Collection,
-    Iterable,
-    Mapping,
-    Sequence,
-)
-from contextlib import ExitStack, asynccontextmanager, closing
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, Literal, TypeVar, Unpack
+from typing import Any, Literal, TypeVar, Unpack
 
 import attrs
-import trio
 
 from yukta.catalogue import NodeType, describe_type
-from yukta.cluster.errands import serve_errands
 from yukta.commands import SCHEDULER, Action, Command
-from yukta.control import shutdown
 from yukta.control.admission import Limits
 from yukta.control.changes import changing_session
+from yukta.control.compiling import SessionSource, compile_json, compile_python, refuse_or_warn
 from yukta.control.event_feed import Observation, Subscription, Types
-from yukta.control.retention import start_retention
 from yukta.control.supervision import Supervision
 from yukta.control.webhooks import accept_call
 from yukta.definition.builder import Workflow
-from yukta.definition.files import read_session, read_workflow
+from yukta.definition.files import read_workflow
 from yukta.definition.layout import Layout
 from yukta.definition.records import SessionDefinition, WorkflowDefinition
 from yukta.definition.versions import Version
-from yukta.engine_settings import EngineSettings
-from yukta.errors import Conflict, Invalid, Problem, Unavailable, sole_exception
-from yukta.event_loops import require_loop
+from yukta.errors import Conflict, Invalid, Problem, Unavailable
 from yukta.events import ControlOutcome, NodeTypeChanged
 from yukta.execution import Approval, Execution, sealed_argument
-from yukta.idle_settings import name_idle_keys
-from yukta.journal import MemoryStore, Store
-from yukta.json_files import read_json
 from yukta.listings import RunFilter, count_approvals, find_approval, list_approvals, list_runs
-from yukta.nodes import LoopName, Node
-from yukta.placement.base import PlacementHost, Worker
+from yukta.nodes import Node
+from yukta.placement.base import Worker
 from yukta.progress import LiveNode, RunSummary, live_nodes_of
 from yukta.records import read_record
 from yukta.registry import Registry
-from yukta.runtime.asyncio_host import AsyncioHost
-from yukta.runtime.clock import Clock
-from yukta.runtime.plan import Plan
 from yukta.runtime.runtime import Runtime
-from yukta.runtime.session_data import Sweeper
 from yukta.session import Session
-from yukta.settings import SettingGroups, Settings
-from yukta.store_location import StoreSettings
+from yukta.settings import SettingGroups
 from yukta.supervisors import SupervisorStatus
 from yukta.values import Json
 
-if TYPE_CHECKING:
-    import asyncio
-
 Returned = TypeVar("Returned")
-SessionSource = str | os.PathLike[str] | Mapping[str, Json]
-
-_log = logging.getLogger("yukta")
-
-
-@asynccontextmanager
-async def open_engine(
-    store: str | os.PathLike[str],
-    *,
-    settings: Settings | Mapping[str, Any] | None = None,
-    plugins: Iterable[object] = (),
-    clock: Callable[[], float] | None = None,
-    runtime: LoopName = "trio",
-    asyncio_loop: "asyncio.AbstractEventLoop | None" = None,
-) -> AsyncIterator["Engine"]:
-    """Open an engine on *store*: the path of a SQLite file, a `postgresql://` URL, or `":memory:"`.
-
-    Unfinished runs in the store go on, each as soon as its workflow's code is defined. *plugins*
-    join the installed ones. *clock* replaces `time.time`, for tests. *runtime* is the loop of
-    `async def` functions that ask for none. asyncio's is *asyncio_loop*, which runs in another
-    thread, or else one that the engine starts when it needs it.
-
-    Leaving the block gives work in flight the shutdown timeout to finish; leaving it with an
-    exception does not. On a durable store, neither cancels a run.
-    """
-    require_loop("trio", "yukta.open_engine")
-    registry = Registry(plugins)
-    raw = settings if isinstance(settings, Settings) else Settings(settings or {})
-    groups = registry.read_settings(raw)
-    name_idle_keys(raw, raw.found(StoreSettings))
-    supervisors = [
-        each for some in registry.hook.yukta_supervisors(settings=groups) for each in some
-    ]
-    placement = registry.placement = registry.hook.yukta_placement(settings=groups)
-    opened = _find_store(os.fspath(store), registry, groups)
-    observers = [each for some in registry.hook.yukta_observers(settings=groups) for each in some]
-    with (
-        sole_exception(),
-        closing(AsyncioHost(asyncio_loop, runtime == "asyncio")) as asyncio_host,
-        ExitStack() as ends,
-    ):
-        async with opened.opened(), trio.open_nursery() as nursery:
-            shared = Runtime(nursery, registry, groups, opened, Clock(clock), asyncio_host)
-            try:
-                for each in observers:
-                    Observation(shared.events, each.event_types, None, each.observe)
-                    ends.callback(each.close)
-                if placement is not None:
-                    host = PlacementHost(shared)
-                    await shared.resources.get(host, lambda: placement.opened(host))
-                supervision = shared.bus.supervision = Supervision(shared, supervisors)
-                await _take_over(shared)
-                engine = Engine(shared, registry, supervision)
-                supervision.start()
-                yield engine
-                await shutdown.let_work_finish(shared)
-            except KeyboardInterrupt:
-                shared.distrust()
-                raise
-            finally:
-                try:
-                    await shutdown.close(shared)
-                finally:
-                    nursery.cancel_scope.cancel()
-
-
-async def _take_over(runtime: Runtime) -> None:
-    await runtime.library.load()
-    await runtime.admission.load()
-    await runtime.schedules.load()
-    if runtime.cluster is None:
-        await runtime.recovery.load()
-        runtime.recovery.resume_ready()
-    else:
-        serve_errands(runtime, runtime.cluster)
-        await runtime.cluster.join()
-    runtime.schedules.look()
-    await runtime.schedules.settled()
-    start_retention(runtime)
-    await Sweeper.of(runtime)
-
-
-def _find_store(location: str, registry: Registry, settings: SettingGroups) -> Store:
-    if location == ":memory:":
-        return MemoryStore(settings.of(EngineSettings).retained_runs)
-    store: Store | None = registry.hook.yukta_store(location=location, settings=settings)
-    if store is None:
-        failures = "".join(f"; {failure}" for failure in registry.failures)
-        raise Invalid(
-            'no plugin offers this kind of store; give a path, a postgresql:// URL or ":memory:"'
-            + failures
-        )
-    return store
 
 
 class Engine:
@@ -187,8 +67,8 @@ class Engine:
             raise Invalid("define() takes a session id, then Workflow objects; JSON goes to load()")
         self._runtime.check_open()
         read_record(SessionDefinition, {"sessionId": session})
-        plans, problems = self._compile_python(session, workflows)
-        _refuse_or_warn(problems)
+        plans, problems = compile_python(self._library, session, workflows)
+        refuse_or_warn(problems)
         async with changing_session(self._runtime, session):
             for workflow in workflows:
                 self._library.bind(session, workflow.id, workflow.functions)
@@ -201,8 +81,8 @@ class Engine:
 
         Stored workflows that it lacks are deleted with their versions, unless *keep_others*.
         """
-        definition, plans, problems = await self._compile_json(source)
-        _refuse_or_warn(problems)
+        definition, plans, problems = await compile_json(self._runtime, source)
+        refuse_or_warn(problems)
         async with changing_session(self._runtime, definition.session_id):
             if keep_others and (stored := self._library.sessions.get(definition.session_id)):
                 workflows = stored.workflows | definition.workflows
@@ -220,7 +100,7 @@ class Engine:
         read_record(SessionDefinition, {"sessionId": session})
         library, definition = self._library, self._read_draft(workflow)
         id, (plan, problems) = definition.workflow_id, library.compile(session, definition)
-        _refuse_or_warn(problems)
+        refuse_or_warn(problems)
         assert plan is not None
         async with changing_session(self._runtime, session):
             exists = session in library.sessions and id in library.session(session).workflows
@@ -244,48 +124,14 @@ class Engine:
     async def validate(self, *sources: SessionSource | Workflow) -> list[Problem]:
         """Every problem and warning that `load` or `define` would find. Nothing is saved."""
         workflows = [source for source in sources if isinstance(source, Workflow)]
-        problems = self._compile_python("", workflows)[1]
+        problems = compile_python(self._library, "", workflows)[1]
         for source in sources:
             if not isinstance(source, Workflow):
                 try:
-                    problems += (await self._compile_json(source))[2]
+                    problems += (await compile_json(self._runtime, source))[2]
                 except Invalid as error:
                     problems += error.problems
         return problems
-
-    def _compile_python(
-        self, session_id: str, workflows: Sequence[Workflow]
-    ) -> tuple[dict[str, Plan], list[Problem]]:
-        plans, problems, seen = {}, [], set()
-        for workflow in workflows:
-            if workflow.id in seen:
-                problems.append(Problem("is given twice", workflow=workflow.id))
-            seen.add(workflow.id)
-            try:
-                plan, found = self._library.compile(
-                    session_id, workflow.definition(), workflow.functions
-                )
-            except Invalid as error:
-                plan, found = None, list(error.problems)
-            problems += found
-            if plan is not None:
-                plans[workflow.id] = plan
-        return plans, problems
-
-    async def _compile_json(
-        self, source: SessionSource
-    ) -> tuple[SessionDefinition, dict[str, Plan], list[Problem]]:
-        data: Json = source
-        if isinstance(source, str | os.PathLike):
-            data = await trio.to_thread.run_sync(read_json, source)
-        (definition, problems), plans = read_session(data, self._runtime.codec), {}
-        for id, workflow in definition.workflows.items():
-            await trio.lowlevel.checkpoint()  # a large session takes seconds
-            plan, found = self._library.compile(definition.session_id, workflow)
-            problems += found
-            if plan is not None:
-                plans[id] = plan
-        return definition, plans, problems
 
     async def session(self, id: str) -> Session:
         return Session(self._runtime, self._library.session(id).session_id)
@@ -502,10 +348,3 @@ class Engine:
 
 def _id_of(execution: Execution | str | None) -> str | None:
     return execution.id if isinstance(execution, Execution) else execution
-
-
-def _refuse_or_warn(problems: list[Problem]) -> None:
-    if faults := [problem for problem in problems if not problem.warning]:
-        raise Invalid(faults)
-    for warning in problems:
-        _log.warning("%s", warning)

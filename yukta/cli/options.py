@@ -9,7 +9,8 @@ import click
 import trio
 
 from yukta.cli.inputs import as_usage_error
-from yukta.engine import Engine, open_engine
+from yukta.engine import Engine
+from yukta.opening import open_engine
 from yukta.settings import Settings
 from yukta.store_location import StoreSettings
 

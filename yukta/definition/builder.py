@@ -180,7 +180,7 @@ class Workflow(Generic[Input]):
 
         from yukta.bridge.home import Home
         from yukta.bridge.idle_threads import end_idle_threads
-        from yukta.engine import open_engine
+        from yukta.opening import open_engine
 
         async def run_once() -> Any:
             async with open_engine(":memory:", settings=settings, plugins=plugins) as engine:

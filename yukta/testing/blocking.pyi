@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Self, overload
 
 from yukta.blocking import Approval, Engine, Execution, Session
+from yukta.control.compiling import SessionSource
 from yukta.definition.builder import Input, Workflow
 from yukta.definition.functions import Seconds
-from yukta.engine import SessionSource
 from yukta.execution import Typed
 from yukta.nodes import LoopName
 from yukta.settings import Settings

@@ -6,12 +6,13 @@ from typing import Any
 import attrs
 
 from yukta.control.changes import changing_session
+from yukta.control.compiling import SessionSource
 from yukta.control.library import Functions
 from yukta.definition.builder import Workflow
 from yukta.definition.files import read_session, read_workflow
 from yukta.definition.functions import FunctionType, node_type_of
 from yukta.definition.records import WorkflowDefinition
-from yukta.engine import Engine, SessionSource
+from yukta.engine import Engine
 from yukta.errors import Invalid, NotFound
 from yukta.hookspecs import hookimpl
 from yukta.json_files import read_json

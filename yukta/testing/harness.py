@@ -14,12 +14,14 @@ import attrs
 import trio
 import trio.testing
 
+from yukta.control.compiling import SessionSource
 from yukta.definition.builder import Input, Workflow
 from yukta.definition.functions import Seconds, as_seconds
-from yukta.engine import Engine, SessionSource, open_engine
+from yukta.engine import Engine
 from yukta.errors import Conflict, Invalid, NotFound, sole_exception
 from yukta.execution import Approval, Execution, Typed
 from yukta.nodes import LoopName
+from yukta.opening import open_engine
 from yukta.placement.base import Placement
 from yukta.runtime.run import Run
 from yukta.runtime.runtime import Runtime

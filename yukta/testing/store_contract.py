@@ -9,10 +9,11 @@ from typing import Any
 import trio
 
 from yukta.definition.builder import Workflow
-from yukta.engine import Engine, open_engine
+from yukta.engine import Engine
 from yukta.errors import Invalid, sole_exception
 from yukta.hookspecs import hookimpl
 from yukta.journal import Chunk, Feed, Outline, RunFile, RunQuery, RunRecord, Store
+from yukta.opening import open_engine
 from yukta.records import nearest
 from yukta.runtime.context import Context
 from yukta.status import Status
