@@ -1,5 +1,7 @@
 """Many messages in one run."""
 
+import time
+
 import yukta
 from tests.benchmarks.workloads import async_step, check, pure_step, step
 from tests.helpers import chain, node
@@ -44,6 +46,26 @@ async def messages_async(bench, size):
     run = await run_through(bench, flow, size, size)
     with bench.timing("restart"):
         check(await got((await got(run.restart("step"))).wait()), "SUCCESS")
+
+
+@scenario(500)
+async def messages_large(bench, size):
+    """1 MiB each, made faster than they are handled."""
+
+    def documents(count):
+        for id in range(count):
+            yield {"id": id, "text": "x" * (1 << 20)}
+
+    async def quick(document):
+        return document
+
+    def slow(document):
+        time.sleep(0.002)
+        return document["id"]
+
+    flow = yukta.Workflow("flow")
+    flow.input.then(documents).then(quick).then(slow).output()
+    await run_through(bench, flow, size, size)
 
 
 @scenario(10_000)
