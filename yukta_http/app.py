@@ -8,6 +8,7 @@ from urllib.parse import unquote
 
 import msgspec
 import quart
+from quart.routing import QuartRule
 from quart_trio import QuartTrio
 from quart_trio.wrappers import TrioResponse
 
@@ -28,6 +29,15 @@ from yukta_http.websocket.connection import serve_socket
 from yukta_http.websocket.hub import Hub
 
 
+class _Rule(QuartRule):
+    """Werkzeug compiles two URL builders for each rule. That is most of the cost of making an
+    app, and no route of ours builds a URL, so they are compiled only if one is called."""
+
+    def _compile_builder(self, append_unknown: bool = True) -> Callable[..., tuple[str, str]]:
+        builder = functools.partial(super()._compile_builder, append_unknown)
+        return lambda rule, /, **values: builder()(rule, **values)
+
+
 def build_app(engine: yukta.Engine, prefix: str, behind_own_auth: bool) -> Gate:
     settings = engine.settings.of(HttpSettings)
     routes = [each for each in ROUTES if each.actuator is None or settings.exposes(each.actuator)]
@@ -35,6 +45,7 @@ def build_app(engine: yukta.Engine, prefix: str, behind_own_auth: bool) -> Gate:
     app = QuartTrio(__name__, static_folder=None)
     app.config["RESPONSE_TIMEOUT"] = app.config["MAX_CONTENT_LENGTH"] = None  # the gate's business
     app.url_map.merge_slashes = False
+    app.url_rule_class = _Rule
     for route in routes:
         rule = re.sub(r"\{(\w+)\}", r"<\1>", route.path).replace("<path>", "<path:path>")
         app.add_url_rule(rule, f"{route.method} {route.path}", _view(route), methods=[route.method])
