@@ -1,3 +1,4 @@
+import gc
 import shutil
 import signal
 
@@ -48,6 +49,17 @@ async def engine(store, settings):
     quick = {"yukta.execution-log.fsync": False}
     async with yukta.open_engine(store, settings=quick | settings) as engine:
         yield engine
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """The modules and the tests live to the end, so no collection of garbage need look at them."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def pytest_sessionstart():

@@ -1,21 +1,18 @@
 """A NATS server on loopback, and `yukta worker` processes on it."""
 
+import contextlib
 import os
 import shutil
-import socket
 import subprocess
 import sys
 import time
 
 import pytest
 
+from tests.ports import reserved_port
+
 TOKEN = "t0ken-of-the-tester"
 PATIENCE = 60
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
 
 
 def _program():
@@ -28,16 +25,14 @@ def _program():
 class Process:
     """It has started once its log has the text *ready*."""
 
-    def __init__(self, command, log, ready, environment=None):
-        self._command, self._log, self._ready = command, log, ready
+    def __init__(self, command, log, ready, environment=None, popen=subprocess.Popen):
+        self._command, self._log, self._ready, self._popen = command, log, ready, popen
         self._environment = os.environ | (environment or {})
         self.start()
 
     def start(self):
         with self._log.open("w") as log:
-            self.process = subprocess.Popen(
-                self._command, stdout=log, stderr=log, env=self._environment
-            )
+            self.process = self._popen(self._command, stdout=log, stderr=log, env=self._environment)
 
     @property
     def log(self):
@@ -56,16 +51,18 @@ class Process:
 
 
 class Nats(Process):
-    """Leaving its `with` block kills it and its workers."""
+    """Leaving its `with` block kills it and its workers, which *popen* starts."""
 
-    def __init__(self, folder, config="", jetstream=True):
-        self.folder, self.port, self._workers = folder, free_port(), []
+    def __init__(self, folder, config="", jetstream=True, popen=subprocess.Popen):
+        self.folder, self.popen, self._workers = folder, popen, []
+        program, self._held = _program(), contextlib.ExitStack()
+        self.port = self._held.enter_context(reserved_port())
         self.address = f"127.0.0.1:{self.port}"
         self.settings = {"yukta.workers.control-plane": self.address, "yukta.workers.token": TOKEN}
         lines = [f"listen: {self.address}", f'authorization {{token: "{TOKEN}"}}', config]
         lines += [f'jetstream {{store_dir: "{folder}/{self.port}"}}'] * jetstream
         (file := folder / f"{self.port}.conf").write_text("\n".join(lines))
-        super().__init__([_program(), "-c", file], folder / f"{self.port}.log", "Server is ready")
+        super().__init__([program, "-c", file], folder / f"{self.port}.log", "Server is ready")
 
     def worker(self, id, *files, environment=None, **settings):
         """*settings* go by what follows `yukta.workers.`, or by their whole keys."""
@@ -75,16 +72,17 @@ class Nats(Process):
         arguments = (f"--{key}={value}" for key, value in given.items())
         command = [sys.executable, "-m", "yukta", "worker", *files, *arguments]
         log = self.folder / f"worker-{self.port}-{len(self._workers)}.log"
-        self._workers.append(Process(command, log, " serves ", environment))
+        self._workers.append(Process(command, log, " serves ", environment, self.popen))
         return self._workers[-1]
 
     def __enter__(self):
         try:
             return self.wait_until_ready()
         except BaseException:
-            self.kill()
+            self.__exit__()
             raise
 
     def __exit__(self, *_):
         for each in (*self._workers, self):
             each.kill()
+        self._held.close()

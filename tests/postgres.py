@@ -1,15 +1,17 @@
 """A PostgreSQL server on loopback."""
 
+import contextlib
 import itertools
 import os
 import shutil
-import socket
 import subprocess
 import tempfile
 from pathlib import Path
 
 import attrs
 import pytest
+
+from tests.ports import reserved_port
 
 USER, PASSWORD = "tester", "pa55word-of-the-tester"
 _SERVER = pytest.StashKey()
@@ -71,8 +73,8 @@ def start_postgres(add_cleanup, fsync="off"):
 
     login = ["-U", USER, "--pwfile=password", "--auth=scram-sha-256"]
     run("initdb", *login, "--no-sync", "--no-locale", "--encoding=UTF8")
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    add_cleanup((held := contextlib.ExitStack()).close)
+    port = held.enter_context(reserved_port())
     options = f"-h 127.0.0.1 -p {port} -k '' -c fsync={fsync} -c timezone=UTC -c jit=off"
     run("pg_ctl", "--wait", "--log=log", "-o", options, "start")
     add_cleanup(lambda: run("pg_ctl", "--mode=immediate", "stop"))

@@ -34,8 +34,8 @@ class Done:
 
 
 class Command:
-    def __init__(self, folder):
-        self.folder = folder
+    def __init__(self, folder, popen=subprocess.Popen):
+        self.folder, self.popen = folder, popen
         self.environment = os.environ | {"TERM": "xterm", "COLUMNS": "100", "LINES": "24"}
         self._exits = ExitStack()
 
@@ -48,7 +48,7 @@ class Command:
 
     def _start(self, arguments, **streams):
         command = [sys.executable, "-m", "yukta", *arguments]
-        process = subprocess.Popen(command, cwd=self.folder, env=self.environment, **streams)
+        process = self.popen(command, cwd=self.folder, env=self.environment, **streams)
         self._exits.enter_context(process)
         self._exits.callback(process.kill)
         return process
@@ -58,7 +58,7 @@ class Command:
 
     def on_pipes(self, *arguments):
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-        process = self._start(arguments, bufsize=0, **pipes)
+        process = self._start(arguments, **pipes)
         return Running(process, process.stdin.fileno(), process.stderr.fileno())
 
     def on_terminal(self, *arguments):

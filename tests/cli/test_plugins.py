@@ -1,3 +1,5 @@
+import subprocess
+
 import pytest
 
 from tests.helpers import chain, session
@@ -28,6 +30,7 @@ def installed(cli):
     cli.write("extras-1.dist-info/METADATA", "Name: extras\nVersion: 1\n")
     cli.write("extras-1.dist-info/entry_points.txt", f"[yukta]\n{entries}")
     cli.environment["PYTHONPATH"] = str(cli.folder)
+    cli.popen = subprocess.Popen  # plugins are found as an interpreter starts
     return cli
 
 

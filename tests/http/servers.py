@@ -109,13 +109,13 @@ async def serving(engine, app=None, **client_options):
 class ServeProcess:
     """`yukta serve`, with *folder* as its working and home folder. Leaving the block kills it."""
 
-    def __init__(self, folder, *arguments, environment=None):
+    def __init__(self, folder, *arguments, environment=None, popen=subprocess.Popen):
         self._log = folder / f"server-{time.monotonic_ns()}.log"
         inherited = {k: v for k, v in os.environ.items() if not k.startswith(("YUKTA_", "SERVER_"))}
         variables = inherited | {"HOME": str(folder), "SERVER_PORT": "0"} | (environment or {})
         command = [sys.executable, "-m", "yukta", "serve", *map(str, arguments)]
         with self._log.open("wb") as log:
-            self.process = subprocess.Popen(command, cwd=folder, env=variables, stderr=log)
+            self.process = popen(command, cwd=folder, env=variables, stderr=log)
 
     @property
     def log(self):

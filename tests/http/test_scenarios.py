@@ -8,6 +8,7 @@ import pytest
 import trio
 
 import yukta
+from tests.forking import Forked
 from tests.helpers import chain, node, workflow
 from tests.http.replies import accepted, field_errors, has, refused, tasks
 from tests.http.samples import (
@@ -176,8 +177,10 @@ async def test_steer_a_live_run(database):
 async def test_a_server_exposed_with_a_key(tmp_path):
     wide = {"YUKTA_SERVER_ADDRESS": "0.0.0.0"}
     with (
-        ServeProcess(tmp_path, "--store", ":memory:", environment=wide) as unguarded,
-        ServeProcess(tmp_path, environment={"YUKTA_API_KEY": "open-sesame"}) as guarded,
+        ServeProcess(tmp_path, "--store", ":memory:", environment=wide, popen=Forked) as unguarded,
+        ServeProcess(
+            tmp_path, environment={"YUKTA_API_KEY": "open-sesame"}, popen=Forked
+        ) as guarded,
     ):
         async with Api(guarded.url) as api:
             reply = await api.get("/api/sessions")

@@ -10,6 +10,7 @@ import pytest
 import trio
 from click.testing import CliRunner
 
+from tests.forking import Forked
 from tests.helpers import chain, node, session
 from tests.http.servers import Api, ServeProcess
 from tests.http.websockets import HANDSHAKE, UPGRADE, connect
@@ -55,7 +56,7 @@ def files(folder, **contents):
 async def test_sigterm_lets_work_finish_and_the_next_start_takes_up_parked_runs(tmp_path):
     files(tmp_path, jobs_py=JOBS, asking_json=session(WAITING))
     start = {"sessionId": "test", "workflowId": "flow"}
-    with ServeProcess(tmp_path, "--workflows", "asking.json", "jobs.py") as server:
+    with ServeProcess(tmp_path, "--workflows", "asking.json", "jobs.py", popen=Forked) as server:
         async with Api(server.url) as api, connect(api) as listener:
             parked, large = await api.start(), await api.start(workflow="large", session="jobs")
             await api.finished(large)
@@ -90,7 +91,7 @@ async def test_sigterm_lets_work_finish_and_the_next_start_takes_up_parked_runs(
     stored = tmp_path / ".yukta", tmp_path / ".yukta" / "yukta.db"
     assert [stat.S_IMODE(path.stat().st_mode) for path in stored] == [0o700, 0o600]
 
-    with ServeProcess(tmp_path) as server:
+    with ServeProcess(tmp_path, popen=Forked) as server:
         async with Api(server.url) as api:
             assert (await api.finished(slow))["status"] == "SUCCESS"
             answer = f"/api/executions/{parked}/nodes/ask/signal?name=go&decision=approve"

@@ -8,6 +8,7 @@ import trio
 
 import yukta
 import yukta_http
+from tests.forking import Forked
 from tests.helpers import chain, node, workflow
 from tests.http.servers import Api, ServeProcess
 
@@ -218,7 +219,7 @@ async def test_streams_resume_exactly_after_the_server_is_killed(tmp_path):
                     break
 
     for most in (7, 20, None):
-        with ServeProcess(tmp_path, "--workflows", "test.py") as server:
+        with ServeProcess(tmp_path, "--workflows", "test.py", popen=Forked) as server:
             async with Api(server.url) as api:
                 id = id or await api.start(200)
                 async with trio.open_nursery() as nursery:

@@ -1,12 +1,13 @@
 import pytest
 
+from tests.forking import Forked
 from tests.nats_server import Nats
 from tests.plugins.remote_workers import placed
 
 
 @pytest.fixture(scope="session")
 def shared_nats(tmp_path_factory):
-    """With the worker `steady`, which no test harms."""
+    """With the worker `steady`, which starts cold and which no test harms."""
     with Nats(tmp_path_factory.mktemp("nats"), "max_payload: 65536") as nats:
         nats.steady = nats.worker(
             "steady",
@@ -16,6 +17,7 @@ def shared_nats(tmp_path_factory):
             capacity=2,
             pools="default,a.b *> \r\nPUB",
         ).wait_until_ready()
+        nats.popen = Forked
         yield nats
 
 
@@ -26,7 +28,7 @@ def nats(shared_nats):
 
 @pytest.fixture
 def own_nats(tmp_path):
-    with Nats(tmp_path) as nats:
+    with Nats(tmp_path, popen=Forked) as nats:
         yield nats
 
 

@@ -4,11 +4,19 @@ import pytest
 import trustme
 
 import yukta
+from tests.forking import Forked
 from tests.helpers import results
-from tests.nats_server import PATIENCE, TOKEN, Nats, free_port
+from tests.nats_server import PATIENCE, TOKEN, Nats
 from tests.plugins.remote_workers import placed
+from tests.ports import reserved_port
 
 ADDRESSES, BUNDLE = "yukta.workers.control-plane", "spring.ssl.bundle.pem.mine"
+
+
+@pytest.fixture
+def nobody():
+    with reserved_port() as port:
+        yield f"127.0.0.1:{port}"
 
 
 async def refusal(settings):
@@ -24,14 +32,13 @@ async def test_a_token_without_an_address_is_warned_of(caplog):
         assert "No worker can join" in caplog.text and "hunter2" not in caplog.text
 
 
-async def test_one_live_address_of_several_is_enough(nats):
-    settings = nats.settings | {ADDRESSES: f"127.0.0.1:{free_port()}, nats://{nats.address}"}
+async def test_one_live_address_of_several_is_enough(nats, nobody):
+    settings = nats.settings | {ADDRESSES: f"{nobody}, nats://{nats.address}"}
     async with yukta.open_engine(":memory:", settings=settings) as engine:
         assert await results(engine, placed.sized_flow, 2) == ["xx"]
 
 
-async def test_a_wrong_address_or_token_is_named(nats):
-    nobody = f"127.0.0.1:{free_port()}"
+async def test_a_wrong_address_or_token_is_named(nats, nobody):
     assert f"cannot connect to NATS at nats://{nobody}" in await refusal({ADDRESSES: nobody})
     for address in (f"nats://me:hunter2@{nats.address}", "hunter2", f"http://{nats.address}"):
         assert "address 1 is not host:port" in await refusal({ADDRESSES: address})
@@ -73,7 +80,7 @@ async def test_mutual_tls(tmp_path):
 
     own = saved("server", ours.issue_cert("127.0.0.1").private_key_and_cert_chain_pem)
     files = f'cert_file: "{own}", key_file: "{own}", ca_file: "{saved("ca", ours.cert_pem)}"'
-    with Nats(tmp_path, f"tls {{{files}, verify: true, timeout: 30}}") as nats:
+    with Nats(tmp_path, f"tls {{{files}, verify: true, timeout: 30}}", popen=Forked) as nats:
         good = nats.settings | bundle("good", ours, ours)
         nats.worker("w", placed.__file__, **good)
         assert "is not trusted" in await refusal(good | bundle("wary", theirs, ours))
