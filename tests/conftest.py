@@ -4,6 +4,7 @@ import signal
 
 import pytest
 import trio
+import trio.testing
 
 import yukta
 from tests.postgres import postgres  # noqa: F401
@@ -42,6 +43,15 @@ def store():
 def settings():
     """Override this in a module, or parametrize it, to configure `engine`."""
     return {}
+
+
+@pytest.fixture
+def running_clock():
+    """Real time, which a test skips once its work is under way.
+
+    With a short timeout instead, a slow machine would reach it before that work had begun.
+    """
+    return trio.testing.MockClock(rate=1)
 
 
 @pytest.fixture

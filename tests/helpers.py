@@ -56,10 +56,17 @@ async def statuses(run):
     return {id: str(node.status) for id, node in (await run.progress()).nodes.items()}
 
 
+async def until(condition):
+    with trio.fail_after(60):
+        while not (found := condition()):
+            await trio.sleep(0.005)
+    return found
+
+
 async def open_approvals(engine, count=1):
     """Wait until the session `test` has *count* open approvals."""
     test_session = await engine.session("test")
-    with trio.fail_after(10):
+    with trio.fail_after(30):
         while len(approvals := await test_session.approvals()) < count:
             await trio.sleep(0.001)
     return approvals

@@ -82,13 +82,13 @@ def test_an_asyncio_call_in_a_trio_node_names_the_fix(call):
 async def test_a_timeout_cancels_the_task_before_the_retry():
     story = []
 
-    @yukta.node(attempts=2, timeout=0.05, backoff=0)
+    @yukta.node(attempts=2, timeout=0.5, backoff=0)
     async def slow(_, ctx):
         story.append("began")
         try:
             await asyncio.sleep(0 if ctx.attempt == 2 else 60)
         finally:
-            await asyncio.sleep(0.02)
+            await asyncio.sleep(0 if ctx.attempt == 2 else 0.02)
             story.append("ended")
         return ctx.attempt
 

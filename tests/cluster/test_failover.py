@@ -13,7 +13,7 @@ from tests.cluster import under_load
 from tests.cluster.under_load import STEPS, notes
 from tests.journal import crashing
 
-SHORT_LEASE = {"yukta.ha.lease": "1s"}
+SHORT_LEASE = {"yukta.ha.lease": "2s"}  # it is renewed in time after a stall of a second
 LEADING = SHORT_LEASE | {"yukta.ha.mode": "postgres"}
 
 

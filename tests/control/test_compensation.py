@@ -4,7 +4,7 @@ import pytest
 import trio
 
 import yukta
-from tests.helpers import chain, node, open_approvals, problems, results, start
+from tests.helpers import chain, node, open_approvals, problems, results, start, until
 from tests.journal.cuts import QUICK, Cuts
 from yukta_plugins.waiting import SubWorkflow
 
@@ -83,11 +83,12 @@ async def test_a_stop_undoes_nothing(engine):
     assert saga.events == ["reserve a"]
 
 
-async def test_a_late_success_of_a_thread_is_waited_for_and_undone(engine):
-    undone = []
+async def test_a_late_success_of_a_thread_is_waited_for_and_undone(engine, running_clock):
+    begun, undone = [], []
 
-    @yukta.node(timeout=0.02, undo=undone.append)
+    @yukta.node(timeout=30, undo=undone.append)
     def slow(value, ctx):
+        begun.append(value)
         while not ctx.cancelled:
             time.sleep(0.005)
         time.sleep(0.05)
@@ -96,6 +97,8 @@ async def test_a_late_success_of_a_thread_is_waited_for_and_undone(engine):
     flow = yukta.Workflow("flow")
     flow.input.then(slow).output()
     run = await start(engine, flow, 1)
+    await until(lambda: begun)
+    running_clock.jump(30)
     assert await run.wait() == "FAILURE"
     assert (await run.progress()).nodes["slow"].metadata["undone"] == 1
     assert undone == [{"input": 1, "output": "booked"}]

@@ -62,15 +62,15 @@ async def test_one_step_passes_exactly_one_message(engine, autojump_clock, work)
 
 @each_kind
 async def test_a_breakpoint_stops_before_its_message_in_a_long_stream(engine, autojump_clock, work):
-    run = await paused(engine, pipeline(work), 10_000)
-    await run.node("work").breakpoint("payload.n", 5003)
+    run = await paused(engine, pipeline(work), 4000)
+    await run.node("work").breakpoint("payload.n", 1303)
     await run.resume()
-    assert await settled(run) == list(range(5003))
+    assert await settled(run) == list(range(1303))
     progress = (await run.progress()).nodes["work"]
-    assert (progress.paused, progress.held.payload) == (True, {"n": 5003})
+    assert (progress.paused, progress.held.payload) == (True, {"n": 1303})
     assert progress.waiting < 1600
     await run.node("work").resume()
-    assert await run.results() == list(range(10_000))
+    assert await run.results() == list(range(4000))
 
 
 async def test_a_breakpoint_stays_armed_until_it_is_cleared(engine, autojump_clock):

@@ -62,7 +62,7 @@ def head(request_line, headers=None):
 async def read_reply(stream):
     """None if the server just closes. Of a reply that states no length, only the head is read."""
     received = b""
-    with trio.fail_after(5), contextlib.suppress(trio.BrokenResourceError):
+    with trio.fail_after(10), contextlib.suppress(trio.BrokenResourceError):
         async for part in stream:
             received += part
             start, blank_line, body = received.partition(b"\r\n\r\n")

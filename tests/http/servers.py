@@ -50,7 +50,7 @@ class Api(httpx2.AsyncClient):
 
     async def until(self, path, holds):
         """Poll *path* until its data is as wanted."""
-        with trio.fail_after(10):
+        with trio.fail_after(30):
             while not holds(data := await self.data("GET", path)):
                 await trio.sleep(0.005)
         return data

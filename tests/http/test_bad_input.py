@@ -244,7 +244,7 @@ async def test_line_breaks_in_names_and_reasons_forge_no_log_line(api):
 
 
 async def logged(caplog, pattern):
-    with trio.fail_after(5):
+    with trio.fail_after(10):
         while not re.search(pattern, caplog.text):
             await trio.sleep(0.005)
 

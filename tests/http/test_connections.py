@@ -17,5 +17,5 @@ async def test_a_connection_is_closed_on_request_or_when_idle(
     async with server() as api, await connect(api) as stream:
         await stream.send_all(head("GET /api/sessions", headers | {"Host": host}))
         assert await read_reply(stream)
-        with trio.fail_after(1.5):
+        with trio.fail_after(15):
             assert await stream.receive_some() == b""

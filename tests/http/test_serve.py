@@ -11,7 +11,7 @@ import trio
 from click.testing import CliRunner
 
 from tests.forking import Forked
-from tests.helpers import chain, node, session
+from tests.helpers import chain, node, session, until
 from tests.http.servers import Api, ServeProcess
 from tests.http.websockets import HANDSHAKE, UPGRADE, connect
 from yukta import cli
@@ -34,12 +34,6 @@ slow.input.then(work).output(id="out")
 large = yukta.Workflow("large")
 large.input.then(lambda _: (yield from ["x" * 100_000] * 100)).output()
 """
-
-
-async def until(holds):
-    with trio.fail_after(20):
-        while not holds():
-            await trio.sleep(0.01)
 
 
 async def exit_code(server):

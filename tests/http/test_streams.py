@@ -182,11 +182,13 @@ async def test_a_slow_reader_misses_nothing(api, engine):
 
 
 TICKING = """
-import trio, yukta
+import os, trio, yukta
 
 async def count(limit, ctx: yukta.Context):
     for number in range(ctx.state.get("next", 0), limit):
         await trio.sleep(0.002)
+        while number == limit - 1 and not os.path.exists("last life"):
+            await trio.sleep(0.01)
         ctx.state["next"] = number + 1
         yield number
 
@@ -219,6 +221,8 @@ async def test_streams_resume_exactly_after_the_server_is_killed(tmp_path):
                     break
 
     for most in (7, 20, None):
+        if most is None:
+            (tmp_path / "last life").touch()
         with ServeProcess(tmp_path, "--workflows", "test.py", popen=Forked) as server:
             async with Api(server.url) as api:
                 id = id or await api.start(200)
@@ -258,7 +262,7 @@ async def test_streams_are_capped_and_a_vanished_client_frees_its_place(api):
         assert b" 200 " in await trio.to_thread.run_sync(first.recv, 1000)
         refused = await api.get("/api/events/stream")
         assert (refused.status_code, refused.headers["Retry-After"]) == (429, "1")
-    with trio.fail_after(5):
+    with trio.fail_after(10):
         while (await api.head("/api/events/stream")).status_code != 200:
             await trio.sleep(0.01)
 

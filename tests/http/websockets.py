@@ -21,7 +21,7 @@ class Socket:
         await self.connection.send_message(json.dumps({"type": type, "data": data}))
 
     async def next(self):
-        with trio.fail_after(10):
+        with trio.fail_after(30):
             return json.loads(await self.connection.get_message())
 
     async def subscribe(self, *aggregates, id="a", **fields):

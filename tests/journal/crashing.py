@@ -1,5 +1,7 @@
 """Programs that the tests kill, and what starts them."""
 
+import gc
+import math
 import multiprocessing
 import os
 import signal
@@ -10,17 +12,17 @@ import trio
 import yukta
 from yukta_plugins.waiting import SubWorkflow
 
-ITEMS = 800
-
 # Real processes, but with the imports already done.
 processes = multiprocessing.get_context("forkserver")
 plugins = [each.module for each in entry_points(group="yukta")]
 stores = [f"yukta_plugins.sql_store.{name}" for name in ("store", "sqlite_file", "postgres_server")]
 nodes = [f"yukta_plugins.{name}.nodes" for name in ("functions", "gathering", "terminals")]
-processes.set_forkserver_preload(["pytest", __name__, "yukta.engine", *stores, *plugins, *nodes])
+libraries = ["pytest", "sqlalchemy.dialects.sqlite", "sqlalchemy.dialects.postgresql"]
+processes.set_forkserver_preload([*libraries, __name__, "yukta.engine", *stores, *plugins, *nodes])
 
 
 def run_program(program, *arguments):
+    gc.freeze()  # a pass over what it inherited would copy each page of that
     trio.run(program, *arguments)
 
 
@@ -40,12 +42,15 @@ def effect(folder, ctx, value):
         file.write(f"{os.getpid()} {ctx.node_id} {value} {ctx.idempotency_key}\n")
 
 
-async def orders(folder):
-    """A stream with effects, an aggregate, an approval and a sub-workflow. Resumes if it can."""
+async def orders(folder, items, allowed):
+    """A stream with effects, an aggregate, an approval and a sub-workflow. Resumes if it can.
+
+    It goes no further than *allowed* items, so that it cannot outrun a test that is held up.
+    """
 
     async def source(count, ctx):
         for number in range(ctx.state.get("next", 0), count):
-            await trio.sleep(0.002)
+            await trio.sleep(0.002 if number < allowed else math.inf)
             ctx.state["next"] = number + 1
             yield number
 
@@ -66,7 +71,7 @@ async def orders(folder):
     packed.then(yukta.node(pure=True)(lambda child: child["results"][0])).output()
     async with opened(folder) as engine, trio.open_nursery() as nursery:
         shop = await engine.define("shop", flow, child)
-        run = await shop.start("orders", ITEMS, key="the-one")
+        run = await shop.start("orders", items, key="the-one")
 
         async def approve():
             while True:
@@ -145,6 +150,8 @@ async def full_disk(folder):
         unlimited = resource.getrlimit(resource.RLIMIT_FSIZE)
         full = (folder / "yukta.db-wal").stat().st_size + 50_000
         resource.setrlimit(resource.RLIMIT_FSIZE, (full, unlimited[1]))
+        while not engine.outage:
+            await trio.sleep(0.01)
         stalled_at = None
         while stalled_at != len(calls):
             stalled_at = len(calls)

@@ -2,6 +2,7 @@
 
 import ast
 import random
+import re
 import signal
 import time
 from collections import Counter, defaultdict
@@ -24,11 +25,11 @@ def effects(folder):
 
 
 def packed(folder):
-    return len({line[2] for line in effects(folder) if line[1] == "pack"})
+    return len(set(re.findall(rb" pack (\d+) ", (folder / "effects").read_bytes())))
 
 
-def exit_code(program, folder):
-    process = crashing.spawn(program, folder)
+def exit_code(program, *arguments):
+    process = crashing.spawn(program, *arguments)
     process.join(60)
     process.kill()
     return process.exitcode
@@ -37,28 +38,29 @@ def exit_code(program, folder):
 def test_a_run_survives_being_killed_at_random_points(folder):
     dice, kills, ids = random.Random(7), 0, set()
     wanted_kills = 10 if "://" in (folder / "store").read_text() else 50
+    items = 16 * wanted_kills
     while kills < wanted_kills and not (folder / "results").exists():
         # Each life gets somewhere: five deaths on one message would rightly abort the run.
         wanted = packed(folder) + 1
-        process = crashing.spawn(crashing.orders, folder)
+        process = crashing.spawn(crashing.orders, folder, items, 15 * (kills + 1))
         while process.is_alive() and packed(folder) < wanted:
-            time.sleep(0.0005)
+            time.sleep(0.001)
         time.sleep(dice.random() / 150)
         process.kill()
         process.join()
         assert process.exitcode in (0, -signal.SIGKILL)
         kills += process.exitcode != 0
-    assert exit_code(crashing.orders, folder) == 0
+    assert exit_code(crashing.orders, folder, items, items) == 0
     _, results = ast.literal_eval((folder / "results").read_text())
     assert kills == wanted_kills
-    assert results == [sum(range(n, n + 4)) * 10 for n in range(0, crashing.ITEMS, 4)]
+    assert results == [sum(range(n, n + 4)) * 10 for n in range(0, items, 4)]
 
     keys, repeats = defaultdict(set), Counter()
     for pid, node, value, key in effects(folder):
         repeats[pid, node] += (node, value) in keys
         keys[node, value].add(key)
         ids.add(key)
-    assert len(keys) == len(ids) == crashing.ITEMS + crashing.ITEMS // 4
+    assert len(keys) == len(ids) == items + items // 4
     assert sum(repeats.values()) > 0 or wanted_kills < 50
     # A process repeats at most the attempts that were in flight: as many as the node has slots.
     assert all(count <= {"charge": 3, "pack": 1}[node] for (_, node), count in repeats.items())

@@ -173,23 +173,28 @@ async def test_a_missing_number_is_an_error(engine, server, decision, answer):
         assert words in await failure(engine, decision(type), "x", PORTS.get(type, "default"))
 
 
+async def outlasts_the_timeout(stream):
+    trio.lowlevel.current_clock().jump(30)
+    await hangs(stream)
+
+
 BAD_REPLIES = [
     (http(429), "answered 429", True),
     (http(404, {"error": "no such model"}), "no such model", False),
     (http(200, b"{"), "malformed", True),
     (http(200, b" " * 2000), "larger than", False),
     (dies, "lost the connection", True),
-    (hangs, "did not answer within 0.1 s", True),
+    (outlasts_the_timeout, "did not answer within 30 s", True),
 ]
 
 
 @pytest.mark.parametrize("settings", [{"yukta.egress.max-reply-size": "1KB"}])
-async def test_systemone_fails_by_the_nodes_policy(engine, server, decision):
+async def test_systemone_fails_by_the_nodes_policy(engine, server, decision, running_clock):
     for reply, words, retried in BAD_REPLIES:
         server.seen.clear()
         server.replies = [reply]
         policy = {"retry": {"maxAttempts": 2, "backoffMs": 1}}
-        subject = decision("SCORE", engine=policy, timeout=0.1 if reply is hangs else 30)
+        subject = decision("SCORE", engine=policy, timeout=30)
         assert words in await failure(engine, subject, "x")
         assert len(server.seen) == 1 + retried
 

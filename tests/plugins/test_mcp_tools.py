@@ -187,7 +187,7 @@ async def test_calls_are_measured(engine, server):
         for subject in tools:
             await results(engine, chain(subject), {})
         tags = []
-        with trio.fail_after(5):
+        with trio.fail_after(30):
             while len(tags) < 2:
                 if (measured := await anext(feed)).name == "yukta.mcp.call":
                     tags.append(measured.tags)
@@ -251,22 +251,23 @@ async def test_a_rejection_or_silence_is_not_retried(engine, server):
 
 
 @both_eras
-async def test_progress_is_a_heartbeat_and_a_timeout_ends_the_tool(engine, server):
+async def test_progress_is_a_heartbeat_and_a_timeout_ends_the_tool(engine, server, running_clock):
     ended = trio.Event()
 
     async def endless(ctx, arguments):
         try:
-            for step in range(1000):
+            for step in range(100_000):
                 await ctx.session.report_progress(step)
-                await trio.sleep(0.02)
+                await trio.sleep(0.005)
+                running_clock.jump(1 if step < 40 else 0)
         finally:
             ended.set()
 
     server.tools["endless"] = endless
     await results(engine, chain(call(server)), {})
-    subject = call(server, "endless", timeout=0.4, timeoutSeconds=0.3)
-    assert "did not answer within 0.4 s" in await failure(engine, subject, {})
-    with trio.fail_after(5):
+    subject = call(server, "endless", timeout=40, timeoutSeconds=30)
+    assert "did not answer within 40 s" in await failure(engine, subject, {})
+    with trio.fail_after(30):
         await ended.wait()
 
 

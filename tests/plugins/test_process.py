@@ -260,9 +260,13 @@ async def test_a_stop_ends_every_descendant(engine, prelude):
     assert not alive(pids)
 
 
-async def test_a_timeout_ends_the_tree_and_keeps_the_output(engine):
+async def test_a_timeout_ends_the_tree_and_keeps_the_output(engine, running_clock):
     script = "trap 'echo bye; exit 0' TERM; sleep 60 & echo $!; wait"
-    result = await run(engine, script, 0.3, timeout="${payload}", failureMode="CONTINUE")
+    subject = program(script, timeout="${payload}", failureMode="CONTINUE")
+    started = await start(engine, chain(subject), 30)
+    await anext(started.logs())
+    running_clock.jump(30)
+    result = await started.result()
     pid, farewell = result["stdout"].split("\n")
     assert (result["exitCode"], result["timedOut"], result["success"]) == (-1, True, False)
     assert farewell == "bye" and not alive([pid])

@@ -120,6 +120,7 @@ async def trickles(stream):
     await stream.send_all(b"HTTP/1.1 200 OK\r\n\r\n")
     while True:
         await stream.send_all(b"x")
+        trio.lowlevel.current_clock().jump(1)
         await trio.sleep(0.01)
 
 
@@ -134,7 +135,7 @@ async def trickles(stream):
         (reply(503), "ServiceFailed", 2),
         (dies, "ConnectionError: lost the connection", 2),
         (b"not HTTP\r\n\r\n", "ConnectionError", 2),
-        (trickles, "TimeoutError: HOST did not answer within 0.2 s", 2),
+        (trickles, "TimeoutError: HOST did not answer within 30 s", 2),
         (reply(200, b"not gzip", content_encoding="gzip"), "cannot be decompressed", 2),
         (endless, "yukta.egress.max-reply-size", 1),
         (reply(200, gzip.compress(bytes(5 << 20)), content_encoding="gzip"), "larger than", 1),
@@ -142,10 +143,10 @@ async def trickles(stream):
     ids=lambda value: value if isinstance(value, str) else "",
 )
 async def test_a_failure_is_tried_again_only_if_that_could_help(
-    engine, server, answer, words, attempts
+    engine, server, running_clock, answer, words, attempts
 ):
     server.replies = [answer]
-    subject = call(server.url, timeout=0.2 if answer is trickles else 10, engine=RETRY)
+    subject = call(server.url, timeout=30, engine=RETRY)
     words = words.replace("HOST", server.url.removeprefix("http://"))
     assert words in await failure(engine, subject, {})
     assert len(server.seen) == attempts

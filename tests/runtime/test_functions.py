@@ -12,7 +12,7 @@ import pytest
 import trio
 
 import yukta
-from tests.helpers import results, start, statuses
+from tests.helpers import results, start, statuses, until
 
 pure = yukta.node(pure=True)
 
@@ -264,34 +264,35 @@ async def test_odd_exceptions_fail_only_their_node(engine, kind, error):
     assert await (await start(engine, through(kind(fail)))).wait() == "FAILURE"
 
 
-async def test_a_blocking_function_delays_no_other_run_and_times_out_on_time(engine):
-    release, saw_cancelled = threading.Event(), []
+async def test_a_blocking_function_delays_no_other_run_and_times_out_on_time(engine, running_clock):
+    release, begun, saw_cancelled = threading.Event(), [], []
 
-    @yukta.node(timeout=0.2)
+    @yukta.node(timeout=30)
     def block(blocks, ctx):
         if blocks:
+            begun.append(None)
             release.wait(20)
             saw_cancelled.append(ctx.cancelled)
         return blocks
 
     session = await engine.define("test", through(block))
     stuck = [await session.start("flow", True) for _ in range(60)]
+    await until(lambda: len(begun) == 60)
     assert await session.run("flow", False) is False
+    running_clock.jump(30)
     for run in stuck:
-        with pytest.raises(yukta.ExecutionFailed, match=r"TimeoutError.*0\.2 s"):
+        with pytest.raises(yukta.ExecutionFailed, match=r"TimeoutError.*30 s"):
             await run.result()
     assert not saw_cancelled  # every run ended while its thread was still blocked
     release.set()
-    with trio.fail_after(10):
-        while len(saw_cancelled) < 60:
-            await trio.sleep(0.01)
+    await until(lambda: len(saw_cancelled) == 60)
     assert all(saw_cancelled)
 
 
-async def test_a_retry_waits_for_the_thread_that_overran(engine):
+async def test_a_retry_waits_for_the_thread_that_overran(engine, running_clock):
     events = []
 
-    @yukta.node(timeout=0.05, attempts=2, backoff=0)
+    @yukta.node(timeout=30, attempts=2, backoff=0)
     def overrun(_, ctx):
         events.append(f"begin {ctx.attempt}")
         if ctx.attempt == 1:
@@ -301,7 +302,10 @@ async def test_a_retry_waits_for_the_thread_that_overran(engine):
         events.append(f"end {ctx.attempt}")
         return ctx.attempt
 
-    assert await results(engine, through(overrun)) == [2]
+    run = await start(engine, through(overrun))
+    await until(lambda: events)
+    running_clock.jump(30)
+    assert await run.results() == [2]
     assert events == ["begin 1", "end 1", "begin 2", "end 2"]
 
 

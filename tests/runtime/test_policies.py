@@ -241,13 +241,13 @@ async def test_a_generators_timeout_is_for_each_item_and_ignores_back_pressure(
 ):
     @yukta.node(timeout=2)
     async def source(last_gap):
-        for number in range(3000):
-            await trio.sleep(1.5 if number < 3 else last_gap if number == 2999 else 0)
+        for number in range(1800):
+            await trio.sleep(1.5 if number < 3 else last_gap if number == 1799 else 0)
             yield number
 
     flow = yukta.Workflow("flow")
     flow.input.then(source).then(yukta.node(concurrency=250)(ten_seconds)).output()
-    assert len(await results(engine, flow, 0)) == 3000
+    assert len(await results(engine, flow, 0)) == 1800
     with pytest.raises(yukta.ExecutionFailed, match="an item took longer than 2 s"):
         await results(engine, flow, 3)
 

@@ -26,10 +26,10 @@ async def async_numbers(count):
 SOURCES = [numbers, pure_numbers, async_numbers]
 
 
-def endless_source(kind, made):
+def endless_source(kind, made, size=1):
     def item():
         made.append(None)
-        return "x" * 5000
+        return "x" * size
 
     def threaded(_):
         while True:
@@ -51,7 +51,8 @@ async def test_a_stream_keeps_its_order_through_every_kind_of_function(engine, s
     flow = yukta.Workflow("flow")
     doubled = flow.input.then(source).then(yukta.node(pure=True)(lambda n: n * 2))
     doubled.then(identity).then(lambda n: n + 1).output()
-    assert await results(engine, flow, 2500) == [2 * n + 1 for n in range(2500)]
+    count = 1300  # more than an inbox and a batch hold together
+    assert await results(engine, flow, count) == [2 * n + 1 for n in range(count)]
 
 
 @pytest.mark.parametrize("source", SOURCES)
@@ -132,8 +133,8 @@ async def test_an_endless_source_before_a_slow_node_stays_in_bounded_memory(engi
         return yukta.SKIP
 
     flow = yukta.Workflow("flow")
-    passed = flow.input.then(endless_source(kind, made)).then(yukta.node(pure=True)(lambda x: x))
-    passed.then(slow).output()
+    source = flow.input.then(endless_source(kind, made, size=5000))
+    source.then(yukta.node(pure=True)(lambda x: x)).then(slow).output()
     tracemalloc.start()
     try:
         run, sizes = await start(engine, flow), []

@@ -8,11 +8,11 @@ import pytest
 import trio
 
 import yukta
-from tests.helpers import chain, node, results, start
+from tests.helpers import chain, node, results, start, until
 from tests.http.servers import serving
 from tests.http.websockets import connect
 from tests.plugins.remote_workers import placed
-from tests.plugins.remote_workers.helpers import lines, notes, until
+from tests.plugins.remote_workers.helpers import lines, notes
 
 PLACED = {"placement": {}}
 

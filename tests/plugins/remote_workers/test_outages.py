@@ -9,12 +9,12 @@ import pytest
 import trio
 
 import yukta
-from tests.helpers import start
+from tests.helpers import start, until
 from tests.http.servers import serving
 from tests.http.websockets import connect
 from tests.nats_server import PATIENCE
 from tests.plugins.remote_workers import placed
-from tests.plugins.remote_workers.helpers import lines, notes, until
+from tests.plugins.remote_workers.helpers import lines, notes
 from yukta.events import WorkerHealthChanged
 
 
