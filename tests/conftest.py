@@ -69,7 +69,14 @@ def pytest_collection():
         return (yield)
     finally:
         gc.freeze()
+        gc.set_threshold(20_000)  # most of what a test makes is gone by then
         gc.enable()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_xdist_auto_num_workers():
+    """One more than there are cores, which works while another waits for a lease or a process."""
+    return (yield) + 1
 
 
 def pytest_sessionstart():

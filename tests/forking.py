@@ -1,7 +1,8 @@
-"""`python -m MODULE` as a real process, forked from one that has done Yukta's imports already.
+"""A Python program as a real process, forked from one that has done Yukta's imports already.
 
-Those take five times as long as most commands. The process ends as any interpreter does. The docs'
-samples, the examples and one test of each command start cold, to catch a fault in the imports.
+Those take five times as long as most commands. The process ends as any interpreter does. The first
+samples of the docs, the examples and one test of each command start cold, and would catch a fault
+in the imports.
 """
 
 import atexit
@@ -18,11 +19,13 @@ import socket
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 IMPORTED = [
     "alembic.command",
     "alembic.config",
     "sqlalchemy.dialects.sqlite",
+    "yukta.blocking",
     "yukta.cli.group",
     "yukta.cli.run",
     "yukta.engine",
@@ -50,9 +53,9 @@ def _forker():
 class Forked:
     """The part of `subprocess.Popen` that the tests use. Its pipes are never buffered."""
 
-    def __init__(self, command, *, env, cwd=".", stdin=None, stdout=None, stderr=None):
-        assert command[:2] == [sys.executable, "-m"]
-        self.args, self.returncode = list(map(str, command[2:])), None
+    def __init__(self, command, *, env=os.environ, cwd=".", stdin=None, stdout=None, stderr=None):
+        assert command[0] == sys.executable
+        self.args, self.returncode = list(map(str, command[1:])), None
         self._line, their_line = socket.socketpair()
         with their_line, contextlib.ExitStack() as theirs:
             self.stdin, first = _ends(stdin, "wb", theirs)
@@ -108,6 +111,17 @@ class Forked:
         for pipe in filter(None, (self.stdin, self.stdout, self.stderr)):
             pipe.close()
         self.wait()
+
+
+def run_program(*arguments, popen=Forked, cwd="."):
+    """The exit code, stdout and stderr of `python ARGUMENTS`, whose stdin is empty."""
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with popen([sys.executable, *arguments], cwd=cwd, **pipes) as process:
+        try:
+            stdout, stderr = process.communicate(b"", 60)
+        finally:
+            process.kill()
+    return process.returncode, stdout.decode(), stderr.decode()
 
 
 def _ends(stream, our_mode, theirs):
@@ -167,8 +181,12 @@ def _run(arguments, folder, environment):
     os.chdir(folder)
     os.environ.clear()
     os.environ.update(environment)
-    sys.argv, sys.path[:0] = arguments, [folder]
-    runpy.run_module(arguments[0], run_name="__main__", alter_sys=True)
+    if arguments[0] == "-m":
+        sys.argv, sys.path[:0] = arguments[1:], [folder]
+        runpy.run_module(arguments[1], run_name="__main__", alter_sys=True)
+    else:
+        sys.argv, sys.path[:0] = arguments, [str(Path(arguments[0]).resolve().parent)]
+        runpy.run_path(arguments[0], run_name="__main__")
 
 
 if __name__ == "__main__":

@@ -6,12 +6,12 @@ A block that defines tests is run by pytest.
 
 import re
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 from markdown_it import MarkdownIt
 
+from tests.forking import Forked, run_program
 from yukta import hookspecs
 
 ROOT = Path(__file__).parents[1]
@@ -22,38 +22,34 @@ LEAN_PYTEST = ["-q", "-p", "no:cacheprovider", "--disable-plugin-autoload", "-p"
 def scripts():
     for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]:
         tokens = MarkdownIt().parse(page.read_text(encoding="utf-8"))
+        popen = subprocess.Popen if page.name in ("README.md", "tutorial.md") else Forked
         for token, following in zip(tokens, [*tokens[1:], None], strict=True):
             if is_block(token, "python"):
                 output = following.content if is_block(following, "text") else None
-                yield pytest.param(token.content, output, id=f"{page.name}:{token.map[0] + 1}")
+                yield pytest.param(
+                    token.content, output, popen, id=f"{page.name}:{token.map[0] + 1}"
+                )
 
 
 def is_block(token, language):
     return token is not None and token.type == "fence" and token.info.strip() == language
 
 
-def run_python(*arguments, folder):
-    done = subprocess.run(
-        [sys.executable, *arguments],
-        cwd=folder,
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        encoding="utf-8",
-        timeout=60,
-    )
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
+def run_python(*arguments, folder, popen=subprocess.Popen):
+    code, stdout, stderr = run_program(*arguments, popen=popen, cwd=folder)
+    assert code == 0, stdout + stderr
+    return stdout
 
 
-def run_sample(code, folder):
+def run_sample(code, folder, popen):
     (folder / "example.py").write_text(code, encoding="utf-8")
     runner = ["-m", "pytest", *LEAN_PYTEST] if re.search(r"(?m)^def test_", code) else []
-    return run_python(*runner, "example.py", folder=folder)
+    return run_python(*runner, "example.py", folder=folder, popen=popen)
 
 
-@pytest.mark.parametrize(("code", "output"), list(scripts()))
-def test_example_runs(code, output, tmp_path):
-    printed = run_sample(code, tmp_path)
+@pytest.mark.parametrize(("code", "output", "popen"), list(scripts()))
+def test_example_runs(code, output, popen, tmp_path):
+    printed = run_sample(code, tmp_path, popen)
     if output is not None:
         assert printed == output
 

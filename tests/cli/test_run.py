@@ -119,8 +119,20 @@ def test_a_warning_is_shown_once(cli):
 
 
 def test_an_endless_run_streams_until_its_reader_leaves(cli):
-    nodes = [node("tick", "SCHEDULE_TRIGGER", intervalMs=10), node("out", "RESULT_TERMINAL")]
-    process = cli.on_pipes("run", cli.write("s.json", session(workflow(nodes)))).process
+    # Not a schedule, which would warn on stderr of each tick that a busy machine made it miss.
+    file = cli.write(
+        "flow.py",
+        """
+        import itertools, trio, yukta
+        async def tick(_):
+            for number in itertools.count(1):
+                yield {"tick": number}
+                await trio.sleep(0.01)
+        flow = yukta.Workflow("w")
+        flow.input.then(tick).output()
+        """,
+    )
+    process = cli.on_pipes("run", file).process
     assert json.loads(process.stdout.readline())["tick"] == 1
     process.stdout.close()
     assert process.wait(30) == 1

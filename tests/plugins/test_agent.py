@@ -13,7 +13,8 @@ import pytest
 import trio
 
 import yukta
-from tests.helpers import chain, node, open_approvals, problems, results, start
+from tests.forking import Forked, run_program
+from tests.helpers import chain, node, open_approvals, problems, results, start, until
 from tests.plugins.mcp_server import sdk_leaves_generators, start_mcp_server
 from tests.plugins.model_server import Says, hangs, http, start_model_server
 from yukta_plugins.agent import Agent
@@ -231,23 +232,22 @@ with yukta.blocking.open_engine(sys.argv[1]) as engine:
 """
 
 
-async def test_a_killed_agent_pays_for_nothing_twice_and_remembers_its_spending(database, model):
+async def test_a_killed_agent_pays_for_nothing_twice_and_remembers_its_spending(
+    database, model, tmp_path
+):
     steps = [calling(("note", {"number": number})) for number in (1, 2, 3, 4)]
     model.replies = [*steps[:2], hangs, *steps[2:]]
-    command = [sys.executable, "-c", PROGRAM, database, model.config()["baseUrl"]]
-    first = await trio.lowlevel.open_process(command, stdout=subprocess.PIPE)
-    try:
-        with trio.fail_after(60):
-            while len(model.seen) < 3:
-                await trio.sleep(0.01)
-    finally:
-        first.kill()
-        await first.wait()
-    async with first.stdout:
-        assert await first.stdout.receive_some() == b"tool 1\ntool 2\n"
-    second = await trio.run_process(command, capture_stdout=True)
+    (script := tmp_path / "spending.py").write_text(PROGRAM)
+    arguments = script, database, model.config()["baseUrl"]
+    with Forked([sys.executable, *arguments], stdout=subprocess.PIPE) as first:
+        try:
+            await until(lambda: len(model.seen) == 3)
+        finally:
+            first.kill()
+        assert first.stdout.read() == b"tool 1\ntool 2\n"
+    code, printed, _ = await trio.to_thread.run_sync(run_program, *arguments)
     # Each reply costs 11 tokens. Only the request that never got one is sent again.
-    assert second.stdout == b"tool 3\nBudgetSpent: the budget is spent: 44 of 40 tokens\n"
+    assert (code, printed) == (0, "tool 3\nBudgetSpent: the budget is spent: 44 of 40 tokens\n")
     assert [len(each.body["messages"]) for each in model.seen] == [1, 3, 5, 5, 7]
 
 

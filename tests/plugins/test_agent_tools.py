@@ -1,6 +1,5 @@
 """How AGENT offers, checks, charges for and calls its tools."""
 
-import sys
 import threading
 import time
 from typing import Annotated
@@ -11,6 +10,7 @@ import trio
 from mcp import types
 
 import yukta
+from tests.forking import run_program
 from tests.helpers import chain, node, open_approvals, problems, results, start
 from tests.plugins.mcp_server import sdk_leaves_generators, start_mcp_server, text
 from tests.plugins.model_server import Says, start_model_server
@@ -71,12 +71,13 @@ with yukta.blocking.open_engine(sys.argv[1]) as engine:
 """
 
 
-async def test_a_call_that_a_crash_cut_short_is_charged_for_once(database, model):
+async def test_a_call_that_a_crash_cut_short_is_charged_for_once(database, model, tmp_path):
     model.replies = [calling(("pay", {})), DONE]
-    command = [sys.executable, "-c", DYING, database, model.config()["baseUrl"]]
-    first = await trio.run_process([*command, "die"], capture_stdout=True, check=False)
-    second = await trio.run_process([*command, "live"], capture_stdout=True)
-    assert first.returncode == 9 and second.stdout == first.stdout + b"SUCCESS\n"
+    (script := tmp_path / "dying.py").write_text(DYING)
+    command = run_program, script, database, model.config()["baseUrl"]
+    code, key, _ = await trio.to_thread.run_sync(*command, "die")
+    assert code == 9
+    assert (await trio.to_thread.run_sync(*command, "live"))[:2] == (0, f"{key}SUCCESS\n")
 
 
 @sdk_leaves_generators
