@@ -14,7 +14,7 @@ TWO_ORDERS = """
 EXPIRING = """
     import yukta
     flow = yukta.Workflow("w")
-    hasty = flow.input.approval("hasty", timeout=0.7)
+    hasty = flow.input.approval("hasty", timeout=2)  # it has to be shown first
     hasty.output("early")
     patient = hasty.port("expired").approval("patient")
     patient.output("yes")
