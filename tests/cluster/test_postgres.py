@@ -9,11 +9,12 @@ import pytest
 import trio
 
 import yukta
-from tests.helpers import chain, node, results, session
+from tests.helpers import chain, node, results, session, until
 from tests.http.servers import serving
 from tests.postgres import PASSWORD, USER
 
 LEADING = {"yukta.ha.mode": "postgres"}
+HELD_UP = "SELECT 1 FROM pg_locks WHERE NOT granted AND mode = 'RowExclusiveLock'"
 COUNTING = chain(node("count", "KV_STORE", op="incr", key="n"))
 
 
@@ -102,6 +103,28 @@ async def test_a_silent_server_counts_as_down(postgres, monkeypatch):
         while engine.outage:
             await trio.sleep(0.01)
         assert await shop.run("flow", 1) == 1 and len(await shop.history()) == 1
+
+
+async def test_an_engine_opens_behind_a_commit_that_is_held_up(postgres, nursery):
+    def waiting():
+        return postgres.execute(
+            "SELECT query_start FROM pg_stat_activity WHERE wait_event = 'advisory'"
+        )
+
+    async def release_after_a_second_try():
+        first = await until(waiting)
+        await until(lambda: waiting() not in ([], first))
+        blocker.rollback()
+
+    async with yukta.open_engine(postgres.store) as peer:
+        shop = await peer.load(session(chain()))
+        with psycopg.connect(postgres.url) as blocker:
+            blocker.execute("LOCK TABLE runs")
+            nursery.start_soon(shop.start, "flow")
+            await until(lambda: postgres.execute(HELD_UP))
+            nursery.start_soon(release_after_a_second_try)
+            async with yukta.open_engine(postgres.store) as engine:
+                assert await (await engine.session("test")).run("flow", 1) == 1
 
 
 class LossyRelay:

@@ -37,7 +37,7 @@ class Database(Protocol):
         """Raises `Invalid`, with nothing changed, if it cannot be our database."""
 
     def exclusively(self) -> AbstractContextManager[sa.Connection]:
-        """A transaction beside which no engine commits."""
+        """A transaction beside which no engine commits. May raise `Busy`."""
 
     def show_life(self, engine_id: str) -> None:
         """Called before this engine is enrolled under the id."""

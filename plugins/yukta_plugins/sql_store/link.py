@@ -107,12 +107,21 @@ class Link(abc.ABC):
         sql = self.database.statements[name]
         return self._read(lambda connection: connection.exec_driver_sql(sql, key))
 
-    async def exclusively(self, work: Callable[[sa.Connection], Result]) -> Result:
+    async def exclusively(
+        self, work: Callable[[sa.Connection], Result], patience: float = 0
+    ) -> Result:
+        """While others keep the store busy, it tries again for *patience* seconds."""
+
         def run() -> Result:
             with self.database.exclusively() as connection:
                 return work(connection)
 
-        return await self.call(run)
+        deadline = perf_counter() + patience
+        while True:
+            with contextlib.suppress(Busy):
+                return await self.call(run)
+            if perf_counter() > deadline:
+                raise Unavailable(f"the store {self.database} is held up by another engine")
 
     @abc.abstractmethod
     async def write(self, steps: Sequence[Step], engine_id: str, is_small: bool) -> None: ...
@@ -178,9 +187,11 @@ class FileLink(Link):
         self._lookup_seconds += (perf_counter() - began - self._lookup_seconds) / 16
         return rows
 
-    async def exclusively(self, work: Callable[[sa.Connection], Result]) -> Result:
+    async def exclusively(
+        self, work: Callable[[sa.Connection], Result], patience: float = 0
+    ) -> Result:
         async with self._writing:
-            return await super().exclusively(work)
+            return await super().exclusively(work, patience)
 
     async def write(self, steps: Sequence[Step], engine_id: str, is_small: bool) -> None:
         seconds = await self._in_turn(self.database.write, is_small, steps, engine_id)

@@ -15,7 +15,7 @@ import trio
 
 from yukta import Invalid, Unavailable
 from yukta.journal import Deposed
-from yukta_plugins.sql_store.database import APPLICATION_ID, Row, Step, needs_upgrade, upgrade
+from yukta_plugins.sql_store.database import APPLICATION_ID, Busy, Row, Step, needs_upgrade, upgrade
 from yukta_plugins.sql_store.postgres_pipeline import NOW, STATEMENTS, Pipeline
 from yukta_plugins.sql_store.postgres_url import read_url
 from yukta_plugins.sql_store.schema import VERSION_TABLE, metadata
@@ -146,8 +146,15 @@ class PostgresServer:
                 )
                 yield connection
 
-    def exclusively(self) -> contextlib.AbstractContextManager[sa.Connection]:
-        return self._alone(self._engine, lock_seconds=1)
+    @contextlib.contextmanager
+    def exclusively(self) -> Iterator[sa.Connection]:
+        try:
+            with self._alone(self._engine, lock_seconds=1) as connection:
+                yield connection
+        except sa.exc.OperationalError as error:
+            if isinstance(error.orig, psycopg.errors.LockNotAvailable):
+                raise Busy from None
+            raise
 
     def _open_pipeline(self) -> Pipeline:
         more = {

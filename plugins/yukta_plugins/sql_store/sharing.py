@@ -28,6 +28,7 @@ class SqlSharing:
     def __init__(self, store: "SqlStore", link: Link, settings: SharingSettings) -> None:
         self._store, self._link, self._database = store, link, link.database
         self._lease, self._name = settings.lease.total_seconds(), settings.instance_id
+        self._patience = 2 * self._lease  # after which a server ends a frozen engine's commit
         self.can_lead = isinstance(link, ServerLink)
         self._not_alone = trio.Event()
         self._locking = Together(lambda rows: link.write_alone("lock", *rows))
@@ -37,7 +38,7 @@ class SqlSharing:
         self.engine_id, self.is_enrolled = secrets.token_hex(8), False
         self.spool = Spool(self.engine_id)
 
-    async def enrol(self) -> None:
+    async def enrol(self, *, patient: bool = False) -> None:
         id, until = self.engine_id, self._database.now + self._lease
         row = {"name": self._name or id, "lease_until": until, "leads": False, "commits": 0}
 
@@ -46,7 +47,7 @@ class SqlSharing:
             connection.execute(engines.delete().filter_by(id=id))  # a try whose answer was lost
             connection.execute(engines.insert().values(id=id, **row))
 
-        await self._link.exclusively(insert)
+        await self._link.exclusively(insert, self._patience if patient else 0)
         self.is_enrolled = True
 
     async def leave(self) -> None:
@@ -89,7 +90,8 @@ class SqlSharing:
 
         if gone := [each.id for each in await self.roll() if each.is_gone]:
             await self._link.call(self._database.cut_off, gone)
-        return await self._link.exclusively(strike_off)
+        # After a delay, those that seem gone may only have been held up too.
+        return await self._link.exclusively(strike_off, 0 if gone else self._patience)
 
     def _file_spool(self, connection: sa.Connection, engine_id: str) -> None:
         its_own = spool.c.engine_id == engine_id

@@ -98,7 +98,7 @@ class SqlStore:
     @contextlib.asynccontextmanager
     async def opened(self) -> AsyncIterator[None]:
         async with self.link.opened():
-            await self.sharing.enrol()
+            await self.sharing.enrol(patient=True)
             try:
                 yield
             finally:
