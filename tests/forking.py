@@ -28,7 +28,7 @@ IMPORTED = [
     "yukta.blocking",
     "yukta.cli.group",
     "yukta.cli.run",
-    "yukta.engine",
+    "yukta.opening",
     "yukta_http.app",
     "yukta_http.server",
     "yukta_plugins.remote_workers.worker",

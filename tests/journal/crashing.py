@@ -18,7 +18,7 @@ plugins = [each.module for each in entry_points(group="yukta")]
 stores = [f"yukta_plugins.sql_store.{name}" for name in ("store", "sqlite_file", "postgres_server")]
 nodes = [f"yukta_plugins.{name}.nodes" for name in ("functions", "gathering", "terminals")]
 libraries = ["pytest", "sqlalchemy.dialects.sqlite", "sqlalchemy.dialects.postgresql"]
-processes.set_forkserver_preload([*libraries, __name__, "yukta.engine", *stores, *plugins, *nodes])
+processes.set_forkserver_preload([*libraries, __name__, "yukta.opening", *stores, *plugins, *nodes])
 
 
 def run_program(program, *arguments):

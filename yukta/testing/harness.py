@@ -125,15 +125,18 @@ class TrioHarness:
         """Skip time until *run* is over. Raises `Conflict` if only a person could move it on."""
         runtime, until = self.engine._runtime, time.monotonic() + PATIENCE_SECONDS
         await self._stillness.settle(runtime, until)
+        seemed_held = False
         while (live := runtime.live.get(run.id)) is not None:
             runs = [each for each in runtime.live.values() if _is_within(each, run.id)]
             asked = await (await self.engine.session(run.session_id)).approvals(run)
             endless = [each.name for each in asked if each.expires is None]
             needs_a_person = endless or any(each.gated for each in runs)
             stuck = needs_a_person and not (live.working or has_timer(runtime, runs))
-            if stuck or self._stillness.jump(math.inf) == math.inf:
+            seems_held = stuck or self._stillness.jump(math.inf) == math.inf
+            if seems_held and seemed_held:  # at one look, the last timer may just have fallen due
                 reason = f"waits for the approval {endless[0]!r}" if endless else "is held"
                 raise Conflict(f"Execution {run.id} {reason}, which no time will change")
+            seemed_held = seems_held
             await self._stillness.settle(runtime, until)
         return await run.wait()
 
