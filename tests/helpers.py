@@ -42,6 +42,18 @@ async def start(engine, flow, payload=None):
     return await (await engine.load(session(flow))).start(flow["workflowId"], payload)
 
 
+async def start_holding(engine, flow, count, *held):
+    """Start with the nodes *held* paused, and wait until *count* messages wait at each."""
+    run = await (await engine.define("test", flow)).start(flow, count, paused=True)
+    for node_id in held:
+        await run.node(node_id).pause()
+    await run.resume()
+    with trio.fail_after(10):
+        while any([(await run.progress()).nodes[id].waiting < count for id in held]):
+            await trio.sleep(0.001)
+    return run
+
+
 async def results(engine, flow, payload=None):
     return await (await start(engine, flow, payload)).results()
 

@@ -4,7 +4,7 @@ import pytest
 import trio
 
 import yukta
-from tests.helpers import node, start, statuses, workflow
+from tests.helpers import node, start, start_holding, statuses, workflow
 
 pure = yukta.node(pure=True)
 
@@ -22,17 +22,6 @@ def same(value):
 @pure
 def only_odd(value):
     return value if value % 2 else yukta.SKIP
-
-
-async def start_holding(engine, flow, count, *held):
-    run = await (await engine.define("test", flow)).start(flow, count, paused=True)
-    for node_id in held:
-        await run.node(node_id).pause()
-    await run.resume()
-    with trio.fail_after(10):
-        while any([(await run.progress()).nodes[id].waiting < count for id in held]):
-            await trio.sleep(0.001)
-    return run
 
 
 async def test_the_last_parts_of_a_stopped_parent_are_paired_step_by_step(engine):
@@ -116,3 +105,34 @@ async def test_a_retry_leaves_stopped_what_a_join_went_on_without(engine):
     assert await retried.results("all") == [0, 1]
     assert await retried.results("pairs") == [[0, None], [1, None]]
     assert (await statuses(retried))["right"] == "STOPPED"
+
+
+async def test_a_stop_further_up_a_path_gives_null_before_the_input_ends(engine):
+    async def endless(count):
+        for number in range(count):
+            yield number
+        await trio.sleep_forever()
+
+    flow = yukta.Workflow("flow")
+    each = flow.input.then(endless)
+    yukta.join(each, each.then(same, id="cut").then(same)).output()
+    run = await start_holding(engine, flow, 2, "cut")
+    await run.node("cut").stop()
+    assert await run.results(partial=True) == [[0, None], [1, None]]
+    await run.stop("CANCEL")
+
+
+async def test_a_path_that_failed_the_join_is_retried_beside_one_that_was_stopped(engine):
+    broken, flow = {1}, yukta.Workflow("flow")
+
+    async def fragile(value):
+        return 1 / 0 if value in broken else value
+
+    each = flow.input.then(numbers)
+    yukta.join(each.then(same, id="cut"), each.then(fragile)).output()
+    run = await start_holding(engine, flow, 2, "cut", "fragile")
+    await run.node("cut").stop()
+    await run.node("fragile").resume()
+    assert await run.wait() == "FAILURE"
+    broken.clear()
+    assert await (await run.node("fragile").retry()).results() == [[None, 0], [None, 1]]

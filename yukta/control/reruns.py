@@ -4,27 +4,23 @@ The nodes that run afresh are fed by a replay of what the others sent. A retry o
 carries over the others' unfinished work, state and results, and keeps the idempotency keys.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import attrs
 from msgspec.structs import replace
 
 from yukta.commands import Action, Command
-from yukta.control.reopening import nodes_to_reopen, pairing_obstacle, with_descendants
-from yukta.definition.graph import Edge, GraphNode
+from yukta.control.reopening import gone_on_without, nodes_to_reopen, with_descendants
+from yukta.control.replay import replay_outputs, replay_sources
+from yukta.definition.graph import GraphNode
 from yukta.errors import Conflict, Invalid, NotFound
 from yukta.journal import Chunk, Feed, NodeEnd, NodeMemory, RunFile, RunRecord
 from yukta.journal.entries import replay
-from yukta.journal.records import INCOMPLETE
 from yukta.journal.recovery import resume
 from yukta.runtime.deliveries import NOT_BEGUN, Delivery, Parked
-from yukta.runtime.flow import deliver, send, send_outputs
-from yukta.runtime.outputs import Minted
-from yukta.runtime.outputs_kept import Sent, decode_sent
 from yukta.runtime.plan import Plan
 from yukta.runtime.run import Run
-from yukta.runtime.station import Station
 from yukta.status import Status
 
 if TYPE_CHECKING:
@@ -63,7 +59,7 @@ async def rerun(runtime: "Runtime", command: Command, index: int | None) -> Run:
     if continues:
         _check_continuable(record, plan, node)
     elif fresh:
-        _check_finished(record, _replay_sources(record, plan, fresh)[0])
+        _check_finished(record, replay_sources(record, plan, fresh)[0])
     if runtime.admission.limited and record.id not in runtime.live:  # or it leaves its own place
         runtime.admission.status_for(plan.outline)
     await _end(runtime, record.id)
@@ -81,7 +77,7 @@ async def rerun(runtime: "Runtime", command: Command, index: int | None) -> Run:
 
 def _restart_from(runtime: "Runtime", past: _Past, fresh: set[GraphNode]) -> Run:
     old, plan = past.record, past.plan
-    _replay_sources(old, plan, fresh)  # its last output may have passed the cap
+    replay_sources(old, plan, fresh)  # its last output may have passed the cap
     kept_work = [c for c in past.feeds[Feed.UNDO] if plan.graph.nodes[c.node] not in fresh]
     for node in {plan.graph.nodes[chunk.node] for chunk in kept_work if old.undoing}:
         if not fresh.isdisjoint(with_descendants([node])):
@@ -92,9 +88,9 @@ def _restart_from(runtime: "Runtime", past: _Past, fresh: set[GraphNode]) -> Run
         _carry_undo(run, kept_work)
         old.continued_as = run.record.id
         past.file.finish()
-    replayed = _replay(run, past, fresh)
+    replayed = replay_outputs(run, old, past.feeds[Feed.OUTPUTS], fresh)
     for node in plan.graph.nodes:
-        if node not in fresh:
+        if node not in fresh and node.index not in run.record.ends:
             shown = node in replayed and (node.index in old.received or node.index in old.replayed)
             run.record.replayed += (node.index,) * shown
             status = Status.SUCCESS if shown else Status.SKIPPED
@@ -129,14 +125,18 @@ async def _read(runtime: "Runtime", file: RunFile, plan: Plan, wanted: Sequence[
             " (yukta.restart.retained-executions); restart all of it"
         )
     past = _Past(file, plan, feeds, replay(file.record, feeds[Feed.JOURNAL])[0], {}, {})
-    for _, delivery in past.deliveries:
+    for index, delivery in past.deliveries:
         if (child_id := _child_of(delivery)) and (child := await runtime.store.find_run(child_id)):
             if child.record.status is Status.SUCCESS and child.record.undoing is None:
                 past.ended_children[child_id] = child.record
-            elif _is_continuable(child.record):
+            elif _was_cut_short(child.record):
                 child_plan = runtime.library.plan_like(child.record.outline)
-                if not pairing_obstacle(child.record, child_plan.graph.nodes, None):
-                    past.children[child_id] = await _read(runtime, child, child_plan, wanted)
+                if obstacle := _obstacle(child.record, child_plan, None):
+                    raise Conflict(
+                        f"the child {child_id} cannot go on, because {obstacle[0]};"
+                        f" use restart(from_node={plan.graph.nodes[index].id!r})"
+                    )
+                past.children[child_id] = await _read(runtime, child, child_plan, wanted)
     return past
 
 
@@ -148,10 +148,8 @@ def _child_of(delivery: Delivery) -> str | None:
     return wake.child.execution_id if wake and wake.child and not delivery.progress.done else None
 
 
-def _is_continuable(record: RunRecord) -> bool:
-    cut_short = record.status not in (Status.SUCCESS, Status.STOPPED)
-    spoilt = record.lost_work or (record.undoing is not None and record.undoing.failed)
-    return cut_short and not (spoilt or record.continued_as)
+def _was_cut_short(record: RunRecord) -> bool:
+    return record.status not in (Status.SUCCESS, Status.STOPPED) and not record.continued_as
 
 
 def _check_continuable(record: RunRecord, plan: Plan, failed: GraphNode | None) -> None:
@@ -165,35 +163,25 @@ def _check_continuable(record: RunRecord, plan: Plan, failed: GraphNode | None) 
         )
     if record.continued_as is not None:
         raise Conflict(f"Execution {record.id} already goes on as {record.continued_as}")
+    _refuse_obstacles(record, plan, failed)
+
+
+def _refuse_obstacles(record: RunRecord, plan: Plan, failed: GraphNode | None) -> None:
+    if obstacle := _obstacle(record, plan, failed):
+        raise Conflict("; ".join(filter(None, obstacle)))
+
+
+def _obstacle(record: RunRecord, plan: Plan, failed: GraphNode | None) -> tuple[str, str] | None:
+    """Why going on from *record* would lose or double work, and what to do instead."""
     if record.lost_work:
-        raise Conflict("not all unfinished messages could be kept; use restart(from_node=...)")
-    if obstacle := pairing_obstacle(record, plan.graph.nodes, failed):
-        raise Conflict(obstacle)
-
-
-def _replay_sources(
-    old: RunRecord, plan: Plan, fresh: set[GraphNode]
-) -> tuple[set[GraphNode], set[GraphNode]]:
-    """The recorded nodes that feed *fresh*, and the pure nodes between them and it."""
-    recorded: set[GraphNode] = set()
-    pure: set[GraphNode] = set()
-    edges: list[Edge] = [edge for node in fresh for edge in node.in_edges]
-    while edges:
-        node = edges.pop().source
-        if node is None or node in fresh or node in pure:
-            continue
-        if node.index in old.recorded or plan.frames[node.index] is None:
-            unrecorded = INCOMPLETE if node.index in old.received else 0
-            if old.recorded.get(node.index, unrecorded) == INCOMPLETE:
-                raise Invalid(
-                    f"the output of node {node.id!r} was not all kept"
-                    " (yukta.restart.bytes-per-node); restart from that node or an earlier one"
-                )
-            recorded.add(node)
-        else:
-            pure.add(node)
-            edges += node.in_edges
-    return recorded, pure
+        return "not all unfinished messages could be kept", "use restart(from_node=...)"
+    if record.undoing is not None and record.undoing.failed:
+        return "some of its work could not be undone, so a retry would double it", ""
+    if found := gone_on_without(record, plan, failed):
+        combiner, node_id = found
+        reason = f"{combiner.id!r} went on without node {node_id!r}, and would send a second time"
+        return reason, f"use restart(from_node={node_id!r})"
+    return None
 
 
 def _check_finished(old: RunRecord, feeders: set[GraphNode]) -> None:
@@ -205,76 +193,23 @@ def _check_finished(old: RunRecord, feeders: set[GraphNode]) -> None:
             raise Invalid(f"node {node.id!r} has not finished, so its output cannot be replayed")
 
 
-class _Muted(Station):
-    def receive(self, *_: object, **__: object) -> bool:
-        return False
-
-    def receive_loose(self, *_: object, **__: object) -> bool:
-        return False
-
-    def end_input(self) -> None:
-        pass
-
-
-def _replay(run: Run, past: _Past, fresh: set[GraphNode]) -> set[GraphNode]:
-    """Feed *fresh* as the old run did. Returns the nodes that were replayed."""
-    record, nodes = run.record, run.plan.graph.nodes
-    recorded, pure = _replay_sources(past.record, run.plan, fresh)
-    outside = [node for node in nodes if node not in fresh]
-    muted = [_Muted(run, node) for node in outside if node not in pure]
-    run.stations = {station.node.index: station for station in muted}
-    run.replaying = set(outside)
-    run.feed_triggers(run.plan.graph.entries)
-    for batch in _sent(past):
-        if (node := nodes[batch.node]) in recorded:
-            send_outputs(run, node, batch.outputs, batch.turns)
-            if batch.minted is not None:
-                payloads, like, first = batch.minted
-                envelopes = Minted(like, range(first, first + len(payloads)))
-                send(run, node, payloads, envelopes, batch.turns)
-        if node not in fresh:
-            run.sent.append(batch)
-    deliver(run, None)
-    run.replaying = ()
-    for station in muted:
-        station.close()
-        del run.stations[station.node.index]
-    for node in outside:
-        for table in (record.received, record.began, record.tallies, record.ends):
-            table.pop(node.index, None)
-        if node.index in past.record.recorded:
-            record.recorded[node.index] = min(past.record.recorded[node.index], 0)
-    return recorded | pure
-
-
-def _sent(past: _Past) -> Iterable[Sent]:
-    return (batch for chunk in past.feeds[Feed.OUTPUTS] for batch in decode_sent(chunk.data))
-
-
 def _continue(
     runtime: "Runtime", past: _Past, failed: GraphNode | None, parent: Run | None = None
 ) -> Run:
     runtime.check_starting()
     old, plan, nodes = past.record, past.plan, past.plan.graph.nodes
-    if old.undoing is not None and old.undoing.failed:
-        raise Conflict("some of its work could not be undone, so a retry would double it")
-    if obstacle := pairing_obstacle(old, nodes, failed):  # which its cancelling may have made
-        raise Conflict(obstacle)
-    undone = with_descendants(nodes[chunk.node] for chunk in past.feeds[Feed.UNDO] if old.undoing)
-    fresh = set(undone)
-    # The replay would pass a pure node's unfinished messages too, so such a node begins again.
-    holding = {nodes[index] for index, _ in past.deliveries}
-    while late := _replay_sources(old, plan, fresh)[1] & holding:
-        fresh |= with_descendants(late)
+    _refuse_obstacles(old, plan, failed)  # which its cancelling may have made
+    fresh = with_descendants(nodes[chunk.node] for chunk in past.feeds[Feed.UNDO] if old.undoing)
+    replay_sources(old, plan, fresh)  # which refuses, before a run is made
     epochs = dict(old.epochs or {})
-    epochs |= {node.index: epochs.get(node.index, 0) + 1 for node in undone}
+    epochs |= {node.index: epochs.get(node.index, 0) + 1 for node in fresh}
     facts = {"epochs": epochs, "parent_node": old.parent_node, **_inherited(old)}
     run = runtime.create(plan, old.payload, parent, facts)
     record = run.record
     record.seed, record.last_delivery, record.replayed = old.seed, old.last_delivery, old.replayed
     record.totals = old.totals
-    _replay(run, past, fresh)
-    _carry_nodes(run, past, failed, fresh, holding)
+    replay_outputs(run, old, past.feeds[Feed.OUTPUTS], fresh, past.deliveries)
+    _carry_nodes(run, past, failed, fresh)
     ended_children = dict(past.ended_children)
     for index, delivery in past.deliveries:
         if nodes[index] not in fresh:
@@ -291,11 +226,10 @@ def _continue(
     return run
 
 
-def _carry_nodes(
-    run: Run, past: _Past, failed: GraphNode | None, fresh: set[GraphNode], holding: set[GraphNode]
-) -> None:
+def _carry_nodes(run: Run, past: _Past, failed: GraphNode | None, fresh: set[GraphNode]) -> None:
     old, record, nodes = past.record, run.record, run.plan.graph.nodes
-    reopened = nodes_to_reopen(old, nodes, failed, holding)
+    holding = {nodes[index] for index, _ in past.deliveries}
+    reopened = nodes_to_reopen(old, run.plan, failed, holding)
     for index in (node.index for node in nodes if node not in fresh):
         if index in old.received:
             record.received[index], record.began[index] = old.received[index], record.started
@@ -307,7 +241,7 @@ def _carry_nodes(
         if index in old.tallies:
             record.tallies[index] = old.tallies[index]
         if nodes[index] not in reopened:
-            record.ends[index] = old.ends[index]
+            record.ends.setdefault(index, old.ends[index])
     results = past.feeds[Feed.RESULTS]
     record.result_count += results[0].position if results else old.result_count  # a cut shows
     for chunk in results:
@@ -334,7 +268,8 @@ def _renew(run: Run, past: _Past, delivery: Delivery, ask_again: bool) -> None:
     if parked is None and progress.wake and child_id in past.children:  # its child had failed
         parked = Parked(run.record.started, memo=progress.wake.memo, child_id=child_id)
     if parked is None or parked.backoff:
-        ask_again = ask_again and not (progress.wake and progress.wake.checkpoint)
+        if child_id in past.ended_children or (progress.wake and progress.wake.checkpoint):
+            ask_again = False
         progress.parked, progress.wake = None, None if ask_again else progress.wake
         return
     if parked.until is not None:

@@ -8,6 +8,7 @@ from yukta.commands import Action, Command
 from yukta.definition.graph import GraphNode
 from yukta.errors import Conflict, Invalid
 from yukta.expressions import text_form
+from yukta.journal.records import INCOMPLETE
 from yukta.nodes import DEFAULT_PORT, Joiner, Role
 from yukta.outcomes import Answer
 from yukta.runtime.child_clocks import waits_on_children
@@ -121,6 +122,8 @@ def _skip(run: "Run", node: GraphNode, command: Command) -> str:
         raise Invalid(f"Node {node.id!r} is a join; skipped, it would pass on each part by itself")
     if skipping and node.wired and DEFAULT_PORT not in node.wired:
         raise Invalid(f"Node {node.id!r} has no edge from 'default'; skipped, it would lose all")
+    if skipping:
+        _bar_replay(run, node)
     run.remember(node, skipping=skipping)
     return "NODE_SKIPPED" if skipping else "NODE_UNSKIPPED"
 
@@ -130,6 +133,7 @@ def _stop_node(run: "Run", node: GraphNode, command: Command) -> str:
         raise Conflict(f"Node {node.id!r} has ended {run.record.ends[node.index].status}")
     station = run.stations.get(node.index)
     run.log(node, f"Stopped: {command.reason}" if command.reason else "Stopped", "WARN")
+    _bar_replay(run, node)
     # A source's work never finishes by itself.
     if command.immediate or station is None or node in run.plan.sources:
         if isinstance(station, Lane):
@@ -138,6 +142,12 @@ def _stop_node(run: "Run", node: GraphNode, command: Command) -> str:
     else:
         run.remember(node, **_OPEN_GATE, stopping=True)
     return "NODE_STOPPED"
+
+
+def _bar_replay(run: "Run", node: GraphNode) -> None:
+    """A replay passes through a pure node again, and would not repeat a skip or a stop."""
+    if run.plan.frames[node.index] is not None and node.index not in run.record.ends:
+        run.record.recorded[node.index] = INCOMPLETE
 
 
 _NODE_COMMANDS: dict[Action, Callable[["Run", GraphNode, Command], str | None]] = {

@@ -23,12 +23,12 @@ from yukta.secrets import Mask
 class Edge:
     """`source` is None on the edge by which the start payload reaches a trigger."""
 
-    __slots__ = ("joins", "port", "position", "source", "target")
+    __slots__ = ("leads_to_join", "port", "position", "source", "target")
 
     def __init__(self, source: "GraphNode | None", port: str, target: "GraphNode") -> None:
         self.source, self.port, self.target = source, port, target
         self.position = len(target.in_edges)
-        self.joins: list[Edge] = []  # the edges into joins that must hear of a drop here
+        self.leads_to_join = False  # which must hear of a drop here
         target.in_edges.append(self)
 
     @classmethod

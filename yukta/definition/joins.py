@@ -6,7 +6,7 @@ message stays one message, so its lineage and turns identify it on every path.
 
 from collections.abc import Iterator
 
-from yukta.definition.graph import Edge, Graph, GraphNode
+from yukta.definition.graph import Graph, GraphNode
 from yukta.nodes import Collector, Joiner
 
 
@@ -14,7 +14,6 @@ def trace_joins(graph: Graph) -> Iterator[tuple[GraphNode, str]]:
     """Annotate *graph*, and yield each join that could not pair its messages, with the reason."""
     joins = [node for node in graph.nodes if isinstance(node.behaviour, Joiner)]
     origins = _nearest_dominators(graph) if joins else {}
-    watched: set[Edge] = set()
     for join in joins:
         if (origin := origins[join]) is None:
             yield join, "its parents come from different triggers, so nothing pairs their messages"
@@ -22,7 +21,8 @@ def trace_joins(graph: Graph) -> Iterator[tuple[GraphNode, str]]:
         between: set[GraphNode] = set()
         edges = list(join.in_edges)
         while edges:
-            watched.add(edge := edges.pop())
+            edge = edges.pop()
+            edge.leads_to_join = True
             if edge.source and edge.source is not origin and edge.source not in between:
                 between.add(edge.source)
                 edges += edge.source.in_edges
@@ -37,14 +37,10 @@ def trace_joins(graph: Graph) -> Iterator[tuple[GraphNode, str]]:
                         " on the way; move that node before the fork or after the join"
                     ),
                 )
-    for node in reversed(graph.nodes):
-        node.joined_edges = [edge for edge in node.out_edges if edge in watched]
+    for node in graph.nodes:
+        node.joined_edges = [edge for edge in node.out_edges if edge.leads_to_join]
         if not set(node.joined_edges) <= set(node.plain_edges):
             node.plain_edges = []
-        for edge in node.joined_edges:
-            onward = [last for step in edge.target.joined_edges for last in step.joins]
-            ends_here = isinstance(edge.target.behaviour, Joiner)
-            edge.joins = [edge] if ends_here else list(dict.fromkeys(onward))
 
 
 def _unpairable(node: GraphNode) -> str | None:

@@ -7,7 +7,7 @@ from yukta import events
 from yukta.messages import Message
 from yukta.runtime.context import Context
 from yukta.runtime.deliveries import Delivery, Output
-from yukta.runtime.flow import drop
+from yukta.runtime.drops import drop
 from yukta.runtime.instant import Instant
 from yukta.runtime.outputs import shape_all
 from yukta.runtime.watched import report

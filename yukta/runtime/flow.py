@@ -20,10 +20,10 @@ from yukta.events import NodeReached, NodeStatusChanged
 from yukta.messages import Envelope, Turns
 from yukta.nodes import DEFAULT_PORT, ERROR_PORT
 from yukta.runtime.deliveries import NOT_BEGUN, Delivery, Output
+from yukta.runtime.drops import tell_joins
 from yukta.runtime.gates import has_gate
 from yukta.runtime.outputs import pick
 from yukta.runtime.watched import report, run_frame_watched, shown
-from yukta.status import Status
 from yukta.values import NOT_JSON, Json, copy_if_json, encode, encode_if_json
 
 if TYPE_CHECKING:
@@ -244,10 +244,10 @@ def send(
             some, theirs = [some[i] for i in chosen], pick(theirs, chosen)
         elif not edge.takes(DEFAULT_PORT):
             some = theirs = ()
-        if edge.joins and len(some) < len(payloads):
+        if edge.leads_to_join and len(some) < len(payloads):
             kept = {envelope.lineage for envelope in theirs}
             missed = {e.lineage: e for e in envelopes if e.lineage not in kept}
-            _tell_joins(run, edge, list(missed.values()), turns, node)
+            tell_joins(run, [edge], list(missed.values()), turns, node)
         if loose is not None and len(node.out_edges) > 1:
             # Each receiver gets a copy, which leaves the originals fit to be its anchor.
             arrival = (*turns, edge.position) if edge.target.merges else turns
@@ -265,34 +265,6 @@ def send_outputs(run: "Run", node: GraphNode, outputs: Sequence[Output], turns: 
         ports, payloads, envelopes = zip(*outputs, strict=True)
         routed = ports.count(DEFAULT_PORT) != len(ports)
         send(run, node, payloads, envelopes, turns, ports if routed else None)
-
-
-def drop(
-    run: "Run", node: GraphNode, envelopes: Sequence[Envelope], turns: Turns, by: GraphNode
-) -> None:
-    """Tell the joins after *node* that these messages will not come."""
-    for edge in node.joined_edges:
-        _tell_joins(run, edge, envelopes, turns, by)
-
-
-def _tell_joins(
-    run: "Run", edge: Edge, envelopes: Sequence[Envelope], turns: Turns, by: GraphNode
-) -> None:
-    for last in edge.joins:
-        if _waits_on(run, last):
-            station = run.stations.get(last.target.index) or run.open_station(last.target)
-            station.receive(last, [None] * len(envelopes), envelopes, turns, by.index)
-
-
-def _waits_on(run: "Run", edge: Edge) -> bool:
-    """If a join goes on without *edge*, word of a drop would pair a message a second time."""
-    join, ends = edge.target, run.record.ends
-    if join.index in ends and join.index not in run.stations:  # its paths were stopped on the way
-        return False
-    if edge.source is None or (end := ends.get(edge.source.index)) is None:
-        return True
-    tolerated = end.fault is not None and join.policy.trigger != "ALL_SUCCESS"
-    return not (tolerated or end.status is Status.STOPPED)
 
 
 def _without_failure(envelope: Envelope) -> Envelope:

@@ -19,10 +19,10 @@ from yukta.messages import Envelope, Message, Turns
 from yukta.nodes import DEFAULT_PORT, Processor, Role
 from yukta.runtime.context import Context, Place
 from yukta.runtime.deliveries import Output
+from yukta.runtime.drops import drop
 from yukta.runtime.flow import (
     Loose,
     count_arrivals,
-    drop,
     is_node_error,
     record_loose,
     seal_batch,

@@ -14,12 +14,12 @@ from yukta.errors import BadInput
 from yukta.messages import Envelope, Turns
 from yukta.nodes import DEFAULT_PORT
 from yukta.outcomes import SKIP, Directive, Route, Skip
+from yukta.runtime.drops import drop
 from yukta.runtime.flow import (
     Anchor,
     Loose,
     convert_prefix,
     count_arrivals,
-    drop,
     is_node_error,
     record_loose,
     seal_batch,

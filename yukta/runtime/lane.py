@@ -12,7 +12,7 @@ from yukta.nodes import DEFAULT_PORT
 from yukta.runtime.attempt import Attempt
 from yukta.runtime.caller import Caller
 from yukta.runtime.deliveries import Delivery, Output, Progress
-from yukta.runtime.flow import drop
+from yukta.runtime.drops import drop
 from yukta.runtime.gates import admits, clocks_are_held, is_halted, spend_step
 from yukta.runtime.scheduler import SLICE_SECONDS
 from yukta.runtime.station import Station

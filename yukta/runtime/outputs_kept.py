@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
+from yukta.definition.graph import GraphNode
 from yukta.journal.records import INCOMPLETE, Chunk, Feed
 from yukta.messages import Envelope, Turns
 from yukta.runtime.deliveries import Output
@@ -20,15 +21,27 @@ BUFFERED_MESSAGES, BYTES_LIKE_A_MESSAGE = 256, 256
 
 
 class Sent(msgspec.Struct, frozen=True, gc=False, array_like=True):
-    """One batch: `outputs`, or a generator's plain `payloads`, numbered from `first`."""
+    """One batch: outputs, or a generator's plain payloads, or what a join must hear is missing."""
 
     node: int
     turns: Turns
     outputs: Sequence[Output]
-    minted: tuple[Sequence[Json], Envelope, int] | None = None
+    minted: tuple[Sequence[Json], Envelope, int] | None = None  # and the first one's number
+    dropped: tuple[Sequence[Envelope], int] | None = None  # and the node that dropped them
 
 
 decode_sent = msgspec.json.Decoder(list[Sent]).decode
+
+
+def note_dropped(
+    run: "Run", node: GraphNode, envelopes: Sequence[Envelope], turns: Turns, by: GraphNode
+) -> None:
+    index = node.index
+    if run.plan.frames[index] is None and run.record.recorded.get(index) != INCOMPLETE:
+        run.sent.append(Sent(index, turns, (), None, (list(envelopes), by.index)))
+        run.sent_count += len(envelopes)
+        if run.sent_count >= BUFFERED_MESSAGES:
+            store_outputs(run)
 
 
 def _within(most: int, run: "Run", batches: list[Sent]) -> list[Sent]:

@@ -10,7 +10,8 @@ from yukta.messages import Lineage, Message, Turns
 from yukta.nodes import Joiner
 from yukta.runtime.combining import Combining
 from yukta.runtime.deliveries import Delivery, Output
-from yukta.runtime.flow import drop, is_node_error
+from yukta.runtime.drops import drop
+from yukta.runtime.flow import is_node_error
 from yukta.values import Json
 
 if TYPE_CHECKING:

@@ -215,6 +215,8 @@ class Run:
             return
         if status is not None and index not in self.stations:
             self.stations[index] = Station(self, node)  # so that its frame runs no more
+            if self.plan.frames[index] is None:
+                record.recorded.setdefault(index, 0)
         complete = status is None
         status = status or (_SUCCESS if index in record.received else Status.SKIPPED)
         record.ends[index] = NodeEnd(status, self.runtime.clock.now(), fault)
@@ -313,13 +315,14 @@ class Run:
             if self.held and not self.sealed and status is not Status.ABORTED:
                 compensation.give_up(self)
             return
-        if status is not _SUCCESS:
+        if self.open or status is not _SUCCESS:
             # Output that is already made goes on, so that a retry finds it and does not redo it.
             for station in list(self.stations.values()):
                 station.hand_over()
             deliver(self, None)
             if self.journal is not None:
                 self.journal.start_over()
+        if status is not _SUCCESS:
             if undo or status in (Status.FAILURE, Status.TIMED_OUT):
                 record.undoing = Undoing()
         elif record.drain_until is not None:

@@ -28,6 +28,8 @@ class Station(Place):
 
     __slots__ = ("_deadline", "_feeders", "capacity", "ended", "feeder", "input_ended", "open")
 
+    is_muted = False  # in a replay, the record speaks for the node
+
     def __init__(self, run: "Run", node: GraphNode) -> None:
         self.run, self.node = run, node
         self.ended = self.input_ended = False
@@ -137,7 +139,7 @@ class Station(Place):
         """Queue any output that is waiting to make a batch."""
 
     def parent_gave_up(self, edge: Edge) -> None:
-        """Hear that the source of *edge* ended without handling all of its input."""
+        """Hear that the source of *edge* has ended, perhaps without handling every message."""
 
     def send(self, outputs: Sequence[Output], turns: Turns) -> None:
         if outputs:
