@@ -43,6 +43,14 @@ async def retried(run, node_id, broken):
     return await run.node(node_id).retry()
 
 
+async def until_children(engine, count, status):
+    with trio.fail_after(30):
+        while len(children := await engine.executions(workflow="child", status=status)) < count:
+            await trio.sleep(0.001)
+        for each in children if status != "RUNNING" else ():
+            await (await engine.execution(each.execution_id)).wait()
+
+
 @pytest.mark.parametrize("first", ["join", "left", "right"])
 @pytest.mark.parametrize("dropper", [only_odd, pure(lambda value: only_odd(value))])
 async def test_a_restart_replays_drops_as_well_as_outputs(engine, dropper, first):
@@ -179,26 +187,87 @@ async def test_a_retry_does_not_call_again_a_child_that_had_succeeded(engine):
     flow.input.then(numbers).then(call, id="call", engine=ONCE).output()
     session = await engine.define("test", child, flow)
     run = await session.start(flow, 2)
-    while len(children := await engine.executions(workflow="child")) < 2:
-        await trio.sleep(0.001)
+    await until_children(engine, 2, "RUNNING")
     await run.node("call").pause()
-    for each, its_turn in zip(reversed(children), go_on, strict=True):
+    for its_turn, end in zip(go_on, ("FAILURE", "SUCCESS"), strict=True):
         its_turn.set()
-        await (await engine.execution(each.execution_id)).wait()
+        await until_children(engine, 1, end)
     await run.node("call").step_mode(True)
     await run.node("call").step()  # which fails the node, with the second child's end unread
     assert await (await retried(run, "call", broken)).wait() == "SUCCESS"
     assert paid == [1, 0]
 
 
-async def test_a_retry_is_refused_if_a_child_cannot_go_on(engine):
-    broken, child, flow = {1}, yukta.Workflow("child"), yukta.Workflow("flow")
+def child_that_cannot_go_on(broken):
+    child = yukta.Workflow("child")
     size = child.input.then(len)
     checked = size.then(pure(lambda _: 1)).then(failing_on(broken))
     yukta.merge(size, checked).then(Join(), engine=TOLERANT).output("pairs")
     checked.output()
-    flow.input.then(SubWorkflow(workflow_id="child"), id="call", engine=ONCE).output()
-    run = await (await engine.define("test", child, flow)).start(flow)
+    return child
+
+
+def calling(flow):
+    return flow.input.then(SubWorkflow(workflow_id="child"), id="call", engine=ONCE)
+
+
+async def test_a_retry_is_refused_if_a_child_cannot_go_on_and_cancels_nothing(engine):
+    broken, flow = {1}, yukta.Workflow("flow")
+    calling(flow).then(Aggregate(size=1), engine=TOLERANT).output()
+    flow.input.approval("wait").output("waited")
+    run = await (await engine.define("test", child_that_cannot_go_on(broken), flow)).start(flow)
+    with trio.fail_after(30):
+        while (await run.progress()).nodes["call"].status != "FAILURE":
+            await trio.sleep(0.001)
+    broken.clear()
     with pytest.raises(yukta.Conflict, match=r"child .* cannot go on.* restart\(from_node='call'"):
-        await retried(run, "call", broken)
+        await run.node("call").retry()
+    assert (await run.progress()).status == "RUNNING"
     assert await (await run.restart("call")).wait() == "SUCCESS"
+
+
+@pytest.mark.parametrize("settings", [{"yukta.restart.bytes-per-node": 5000}])
+async def test_a_child_whose_replay_is_refused_leaves_no_new_run(engine):
+    broken, child, flow = {9000}, yukta.Workflow("child"), yukta.Workflow("flow")
+    child.input.then(lambda _: "x" * 9000).then(book).then(len).then(failing_on(broken)).output()
+    calling(flow).output()
+    run = await (await engine.define("test", child, flow)).start(flow)
+    with pytest.raises(yukta.Conflict, match=r"child .* was not all kept"):
+        await retried(run, "call", broken)
+    assert len(await engine.executions()) == 2
+
+
+async def test_a_retry_leaves_alone_the_child_of_a_failure_that_was_absorbed(engine):
+    broken, child, flow = {0}, yukta.Workflow("child"), yukta.Workflow("flow")
+    child.input.then(lambda _: 0).then(failing_on(broken)).output()
+    absorbed = calling(flow).then(Aggregate(by="all"), engine=TOLERANT)
+    absorbed.then(lambda batch: batch["count"]).then(failing_on(broken)).output()
+    run = await (await engine.define("test", child, flow)).start(flow)
+    assert await (await retried(run, "fragile", broken)).results() == [0]
+    assert len(await engine.executions(workflow="child")) == 1
+
+
+async def test_output_that_was_cut_off_is_not_replayed_after_another_restart(engine):
+    flow = yukta.Workflow("flow")
+    each = flow.input.then(numbers)
+    each.then(failing_on({2})).then(same, id="after").output()
+    each.then(same, id="other").output("others")
+    run = await start(engine, flow, 5)
+    await run.wait()
+    await (second := await run.restart("other")).wait()
+    with pytest.raises(yukta.Invalid, match=r"'fragile' was not all kept .* had not finished"):
+        await second.restart("after")
+
+
+async def test_a_node_that_a_success_cancelled_is_not_replayed(engine):
+    async def slow(value):
+        await trio.sleep(3600 * value)
+        return value
+
+    flow = yukta.Workflow("flow")
+    last = flow.input.then(numbers).then(slow).then(failing_on({0}))
+    last.then(Aggregate(by="all"), engine=TOLERANT).output()
+    run = await start(engine, flow, 2)
+    assert await run.wait() == "SUCCESS"
+    with pytest.raises(yukta.Invalid, match="'slow' has not finished"):
+        await run.restart("fragile")

@@ -18,6 +18,8 @@ from yukta.runtime.run import Run
 from yukta.runtime.station import Station
 from yukta.values import Json
 
+_CUT_OFF = "it passed yukta.restart.bytes-per-node, or had not finished before a restart"
+
 
 def replay_sources(
     old: RunRecord, plan: Plan, fresh: set[GraphNode]
@@ -34,7 +36,7 @@ def replay_sources(
             unrecorded = INCOMPLETE if node.index in old.received else 0
             if old.recorded.get(node.index, unrecorded) == INCOMPLETE:
                 is_pure = plan.frames[node.index] is not None
-                why = "it was skipped or stopped" if is_pure else "yukta.restart.bytes-per-node"
+                why = "it was skipped or stopped" if is_pure else _CUT_OFF
                 raise Invalid(
                     f"the output of node {node.id!r} was not all kept ({why});"
                     " restart from that node or an earlier one"

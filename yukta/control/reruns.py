@@ -7,16 +7,16 @@ carries over the others' unfinished work, state and results, and keeps the idemp
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-import attrs
 from msgspec.structs import replace
 
 from yukta.commands import Action, Command
-from yukta.control.reopening import gone_on_without, nodes_to_reopen, with_descendants
+from yukta.control.past import Past, child_of, read_past, read_to_go_on
+from yukta.control.reopening import with_descendants
 from yukta.control.replay import replay_outputs, replay_sources
 from yukta.definition.graph import GraphNode
-from yukta.errors import Conflict, Invalid, NotFound
-from yukta.journal import Chunk, Feed, NodeEnd, NodeMemory, RunFile, RunRecord
-from yukta.journal.entries import replay
+from yukta.errors import Conflict, Invalid
+from yukta.journal import Chunk, Feed, NodeEnd, NodeMemory, RunRecord
+from yukta.journal.records import INCOMPLETE
 from yukta.journal.recovery import resume
 from yukta.runtime.deliveries import NOT_BEGUN, Delivery, Parked
 from yukta.runtime.plan import Plan
@@ -27,20 +27,6 @@ if TYPE_CHECKING:
     from yukta.runtime.runtime import Runtime
 
 _OWN_FAILURES = (Status.FAILURE, Status.TIMED_OUT)
-
-
-@attrs.frozen
-class _Past:
-    file: RunFile
-    plan: Plan
-    feeds: dict[Feed, list[Chunk]]
-    deliveries: list[tuple[int, Delivery]]
-    children: dict[str, "_Past"]
-    ended_children: dict[str, RunRecord]
-
-    @property
-    def record(self) -> RunRecord:
-        return self.file.record
 
 
 async def rerun(runtime: "Runtime", command: Command, index: int | None) -> Run:
@@ -57,25 +43,27 @@ async def rerun(runtime: "Runtime", command: Command, index: int | None) -> Run:
     continues = command.mode == ("RECOVER" if node is None else "RETRY")
     fresh = set() if node is None else with_descendants([node])
     if continues:
-        _check_continuable(record, plan, node)
+        _check_continuable(record, node)
+        if record.id in runtime.live:  # so that a refusal leaves it running
+            await read_to_go_on(runtime, file, plan, node)
     elif fresh:
-        _check_finished(record, replay_sources(record, plan, fresh)[0])
+        _check_finished(record, plan, fresh)
     if runtime.admission.limited and record.id not in runtime.live:  # or it leaves its own place
         runtime.admission.status_for(plan.outline)
     await _end(runtime, record.id)
-    wanted = list(Feed) if continues else [Feed.OUTPUTS, Feed.UNDO] if fresh else []
-    past = await _read(runtime, file, plan, wanted)
+    if continues:
+        past = await read_to_go_on(runtime, file, plan, node)
+    else:
+        past = await read_past(file, plan, [Feed.OUTPUTS, Feed.UNDO] if fresh else [])
     runtime.check_starting()
     if continues:
-        run = _continue(runtime, past, node)
-    elif fresh:
-        run = _restart_from(runtime, past, fresh)
-    else:
-        run = runtime.start(plan, record.payload, **_inherited(record))
-    return run
+        return _continue(runtime, past)
+    if fresh:
+        return _restart_from(runtime, past, fresh)
+    return runtime.start(plan, record.payload, **_inherited(record))
 
 
-def _restart_from(runtime: "Runtime", past: _Past, fresh: set[GraphNode]) -> Run:
+def _restart_from(runtime: "Runtime", past: Past, fresh: set[GraphNode]) -> Run:
     old, plan = past.record, past.plan
     replay_sources(old, plan, fresh)  # its last output may have passed the cap
     kept_work = [c for c in past.feeds[Feed.UNDO] if plan.graph.nodes[c.node] not in fresh]
@@ -89,6 +77,9 @@ def _restart_from(runtime: "Runtime", past: _Past, fresh: set[GraphNode]) -> Run
         old.continued_as = run.record.id
         past.file.finish()
     replayed = replay_outputs(run, old, past.feeds[Feed.OUTPUTS], fresh)
+    for node in _unfinished(old, plan) - fresh:  # which the new run shows as skipped
+        if plan.frames[node.index] is None:
+            run.record.recorded[node.index] = INCOMPLETE
     for node in plan.graph.nodes:
         if node not in fresh and node.index not in run.record.ends:
             shown = node in replayed and (node.index in old.received or node.index in old.replayed)
@@ -113,46 +104,7 @@ def _inherited(old: RunRecord) -> dict[str, Any]:
     return kept | {"restart_of": old.id}
 
 
-async def _read(runtime: "Runtime", file: RunFile, plan: Plan, wanted: Sequence[Feed]) -> _Past:
-    feeds: dict[Feed, list[Chunk]] = {feed: [] for feed in Feed}
-    for feed in set(wanted) - {Feed.LOG, Feed.STATUS}:
-        chunks = feeds[feed]
-        while page := await file.read(feed, chunks[-1].end if chunks else 0, 256):
-            chunks += page
-    if Feed.OUTPUTS in wanted and len(feeds[Feed.OUTPUTS]) < file.record.output_count:
-        raise NotFound(
-            f"the node outputs of execution {file.record.id} have been removed"
-            " (yukta.restart.retained-executions); restart all of it"
-        )
-    past = _Past(file, plan, feeds, replay(file.record, feeds[Feed.JOURNAL])[0], {}, {})
-    for index, delivery in past.deliveries:
-        if (child_id := _child_of(delivery)) and (child := await runtime.store.find_run(child_id)):
-            if child.record.status is Status.SUCCESS and child.record.undoing is None:
-                past.ended_children[child_id] = child.record
-            elif _was_cut_short(child.record):
-                child_plan = runtime.library.plan_like(child.record.outline)
-                if obstacle := _obstacle(child.record, child_plan, None):
-                    raise Conflict(
-                        f"the child {child_id} cannot go on, because {obstacle[0]};"
-                        f" use restart(from_node={plan.graph.nodes[index].id!r})"
-                    )
-                past.children[child_id] = await _read(runtime, child, child_plan, wanted)
-    return past
-
-
-def _child_of(delivery: Delivery) -> str | None:
-    """The child that it waits for, or whose end it was dealing with."""
-    parked, wake = delivery.progress.parked, delivery.progress.wake
-    if parked is not None:
-        return parked.child_id
-    return wake.child.execution_id if wake and wake.child and not delivery.progress.done else None
-
-
-def _was_cut_short(record: RunRecord) -> bool:
-    return record.status not in (Status.SUCCESS, Status.STOPPED) and not record.continued_as
-
-
-def _check_continuable(record: RunRecord, plan: Plan, failed: GraphNode | None) -> None:
+def _check_continuable(record: RunRecord, failed: GraphNode | None) -> None:
     if failed is None and record.status is not Status.ABORTED:
         raise Conflict(f"Execution {record.id} is {record.status}, not ABORTED")
     if failed and getattr(record.ends.get(failed.index), "status", None) not in _OWN_FAILURES:
@@ -163,44 +115,25 @@ def _check_continuable(record: RunRecord, plan: Plan, failed: GraphNode | None) 
         )
     if record.continued_as is not None:
         raise Conflict(f"Execution {record.id} already goes on as {record.continued_as}")
-    _refuse_obstacles(record, plan, failed)
 
 
-def _refuse_obstacles(record: RunRecord, plan: Plan, failed: GraphNode | None) -> None:
-    if obstacle := _obstacle(record, plan, failed):
-        raise Conflict("; ".join(filter(None, obstacle)))
+def _check_finished(old: RunRecord, plan: Plan, fresh: set[GraphNode]) -> None:
+    for node in replay_sources(old, plan, fresh)[0] & _unfinished(old, plan):
+        raise Invalid(f"node {node.id!r} has not finished, so its output cannot be replayed")
 
 
-def _obstacle(record: RunRecord, plan: Plan, failed: GraphNode | None) -> tuple[str, str] | None:
-    """Why going on from *record* would lose or double work, and what to do instead."""
-    if record.lost_work:
-        return "not all unfinished messages could be kept", "use restart(from_node=...)"
-    if record.undoing is not None and record.undoing.failed:
-        return "some of its work could not be undone, so a retry would double it", ""
-    if found := gone_on_without(record, plan, failed):
-        combiner, node_id = found
-        reason = f"{combiner.id!r} went on without node {node_id!r}, and would send a second time"
-        return reason, f"use restart(from_node={node_id!r})"
-    return None
+def _unfinished(old: RunRecord, plan: Plan) -> set[GraphNode]:
+    """A run that succeeded has done without what its stopped and failed nodes did not send."""
+    ends = {node: getattr(old.ends.get(node.index), "status", None) for node in plan.graph.nodes}
+    if old.status is not Status.SUCCESS:
+        return {node for node, end in ends.items() if end not in (Status.SUCCESS, Status.SKIPPED)}
+    cancelled = with_descendants(node for node, end in ends.items() if end is Status.CANCELLED)
+    return {node for node in cancelled if ends[node] in (None, Status.CANCELLED)}
 
 
-def _check_finished(old: RunRecord, feeders: set[GraphNode]) -> None:
-    for node in feeders:
-        end = old.ends.get(node.index)
-        if old.status is not Status.SUCCESS and (
-            end is None or end.status not in (Status.SUCCESS, Status.SKIPPED)
-        ):
-            raise Invalid(f"node {node.id!r} has not finished, so its output cannot be replayed")
-
-
-def _continue(
-    runtime: "Runtime", past: _Past, failed: GraphNode | None, parent: Run | None = None
-) -> Run:
+def _continue(runtime: "Runtime", past: Past, parent: Run | None = None) -> Run:
     runtime.check_starting()
-    old, plan, nodes = past.record, past.plan, past.plan.graph.nodes
-    _refuse_obstacles(old, plan, failed)  # which its cancelling may have made
-    fresh = with_descendants(nodes[chunk.node] for chunk in past.feeds[Feed.UNDO] if old.undoing)
-    replay_sources(old, plan, fresh)  # which refuses, before a run is made
+    old, plan, nodes, fresh = past.record, past.plan, past.plan.graph.nodes, past.fresh
     epochs = dict(old.epochs or {})
     epochs |= {node.index: epochs.get(node.index, 0) + 1 for node in fresh}
     facts = {"epochs": epochs, "parent_node": old.parent_node, **_inherited(old)}
@@ -209,12 +142,13 @@ def _continue(
     record.seed, record.last_delivery, record.replayed = old.seed, old.last_delivery, old.replayed
     record.totals = old.totals
     replay_outputs(run, old, past.feeds[Feed.OUTPUTS], fresh, past.deliveries)
-    _carry_nodes(run, past, failed, fresh)
+    _carry_nodes(run, past)
     ended_children = dict(past.ended_children)
     for index, delivery in past.deliveries:
-        if nodes[index] not in fresh:
+        if nodes[index] in past.reopened:
             own_failure = (end := old.ends.get(index)) is not None and end.status in _OWN_FAILURES
             _renew(run, past, delivery, own_failure and not nodes[index].style.streams)
+        if nodes[index] not in fresh:
             run.stranded.append((index, delivery))
     if run.journal is not None:
         run.journal.start_over()
@@ -226,10 +160,8 @@ def _continue(
     return run
 
 
-def _carry_nodes(run: Run, past: _Past, failed: GraphNode | None, fresh: set[GraphNode]) -> None:
-    old, record, nodes = past.record, run.record, run.plan.graph.nodes
-    holding = {nodes[index] for index, _ in past.deliveries}
-    reopened = nodes_to_reopen(old, run.plan, failed, holding)
+def _carry_nodes(run: Run, past: Past) -> None:
+    old, record, nodes, fresh = past.record, run.record, run.plan.graph.nodes, past.fresh
     for index in (node.index for node in nodes if node not in fresh):
         if index in old.received:
             record.received[index], record.began[index] = old.received[index], record.started
@@ -240,7 +172,7 @@ def _carry_nodes(run: Run, past: _Past, failed: GraphNode | None, fresh: set[Gra
             record.memories[index] = NodeMemory(*kept)
         if index in old.tallies:
             record.tallies[index] = old.tallies[index]
-        if nodes[index] not in reopened:
+        if nodes[index] not in past.reopened:
             record.ends.setdefault(index, old.ends[index])
     results = past.feeds[Feed.RESULTS]
     record.result_count += results[0].position if results else old.result_count  # a cut shows
@@ -257,14 +189,14 @@ def _carry_undo(run: Run, work: Sequence[Chunk]) -> None:
         run.record.undo_count += 1
 
 
-def _renew(run: Run, past: _Past, delivery: Delivery, ask_again: bool) -> None:
+def _renew(run: Run, past: Past, delivery: Delivery, ask_again: bool) -> None:
     """Give a carried delivery its attempts back, and its wait the time that it had left."""
     progress = delivery.progress
     if not progress.begun:
         delivery.progress = progress if progress.lost else NOT_BEGUN
         return
     progress.attempt, progress.deaths, progress.running = 1, 0, False
-    parked, child_id = progress.parked, _child_of(delivery)
+    parked, child_id = progress.parked, child_of(delivery)
     if parked is None and progress.wake and child_id in past.children:  # its child had failed
         parked = Parked(run.record.started, memo=progress.wake.memo, child_id=child_id)
     if parked is None or parked.backoff:
@@ -276,7 +208,7 @@ def _renew(run: Run, past: _Past, delivery: Delivery, ask_again: bool) -> None:
         stopped_for = run.record.started - (past.record.ended or run.record.started)
         parked = replace(parked, until=parked.until + stopped_for)
     if (child := past.children.get(parked.child_id or "")) is not None:
-        continued = _continue(run.runtime, child, None, run)
+        continued = _continue(run.runtime, child, run)
         run.children = (*run.children, continued)
         parked = replace(parked, child_id=continued.record.id)
     elif parked.child_id and parked.child_id not in past.ended_children:
