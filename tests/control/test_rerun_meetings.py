@@ -4,7 +4,7 @@ import pytest
 import trio
 
 import yukta
-from tests.helpers import start, start_holding
+from tests.helpers import start, start_holding, until
 from yukta_plugins.gathering.nodes import Aggregate, Join
 from yukta_plugins.waiting import SubWorkflow
 
@@ -108,8 +108,7 @@ async def test_a_retry_after_an_undo_repeats_no_other_branch_of_a_pure_node(engi
     async def one_by_one(count):
         for number in range(count):
             yield number
-            while len(mailed) <= number:
-                await trio.sleep(0.001)
+            await until(lambda sent=number: sent in mailed)
 
     async def mail(value):
         mailed.append(value)

@@ -54,7 +54,7 @@ def _left_behind(old: RunRecord, plan: Plan) -> dict[GraphNode, GraphNode]:
     cut = [
         (node, end.fault)
         for node in plan.graph.nodes
-        if (end := old.ends.get(node.index)) and (end.fault or end.status is Status.STOPPED)
+        if (end := old.ends.get(node.index)) and end.gave_up
     ]
     found = {}
     for combiner in plan.graph.nodes if cut else ():

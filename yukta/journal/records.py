@@ -13,6 +13,8 @@ from yukta.values import Json, encode
 INCOMPLETE = -1
 FATAL_DEATHS = 5  # of the process, with the same work in flight
 
+_STOPPED = Status.STOPPED  # an enum's attributes are slow to read
+
 
 class NodeOutline(msgspec.Struct, frozen=True, array_like=True):
     id: str
@@ -49,6 +51,11 @@ class NodeEnd(msgspec.Struct, frozen=True, gc=False, array_like=True):
     status: Status
     time: float
     fault: Fault | None = None
+
+    @property
+    def gave_up(self) -> bool:
+        """Whether the node may have left some of its input unhandled."""
+        return self.fault is not None or self.status is _STOPPED
 
 
 class NodeMemory(msgspec.Struct, frozen=True, omit_defaults=True):

@@ -10,8 +10,6 @@ from yukta.status import Status
 if TYPE_CHECKING:
     from yukta.runtime.run import Run
 
-_STOPPED = Status.STOPPED
-
 
 class Endings:
     __slots__ = ("_any_cut", "_ended_parents", "_run", "fault", "open_terminals", "untold")
@@ -22,14 +20,14 @@ class Endings:
         self._ended_parents: dict[int, int] = {}
         self.open_terminals = run.plan.terminal_count
         self.fault: Fault | None = None  # the first to reach a terminal
-        self._any_cut = any(end.fault or end.status is _STOPPED for end in run.record.ends.values())
+        self._any_cut = any(end.gave_up for end in run.record.ends.values())
 
     def tell_children(self, node: GraphNode) -> None:
         run, ends, ended_parents = self._run, self._run.record.ends, self._ended_parents
         end = ends[node.index]
         failed = end.fault is not None
         # The nodes after one that gave up end as usual, and without some of their messages.
-        gave_up = self._any_cut = self._any_cut or failed or end.status is _STOPPED
+        gave_up = self._any_cut = self._any_cut or end.gave_up
         if node.is_terminal:
             self.open_terminals -= 1
             self.fault = self.fault or end.fault

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from yukta.runtime.lane import Lane
     from yukta.runtime.run import Run
 
-INBOX_SIZE, _INBOX_BYTES, _SMALLEST_INBOX = 1000, 64 << 20, 8
+_INBOX_SIZE, _INBOX_BYTES, _SMALLEST_INBOX = 1000, 64 << 20, 8
 
 
 class Station(Place):
@@ -34,7 +34,7 @@ class Station(Place):
         self.run, self.node = run, node
         self.ended = self.input_ended = False
         self.open = 0  # deliveries that are not done
-        self.capacity = INBOX_SIZE  # fewer, while its messages are large
+        self.capacity = _INBOX_SIZE  # fewer, while its messages are large
         self._feeders: tuple[Lane, ...] = ()  # those that it holds back
         self.feeder: Lane | None = None  # of a collector: the latest
         self._deadline: Timer | None = None
@@ -125,7 +125,7 @@ class Station(Place):
         newest = [delivery.payload for delivery in arrived[-waiting:]]
         weight = len(encode(newest)) + (waiting - len(newest)) * _INBOX_BYTES / self.capacity
         fitting = math.ceil(waiting * _INBOX_BYTES / weight)
-        self.capacity = max(_SMALLEST_INBOX, min(fitting, INBOX_SIZE))
+        self.capacity = max(_SMALLEST_INBOX, min(fitting, _INBOX_SIZE))
         return waiting >= self.capacity
 
     def deliveries(self) -> Iterable[Delivery]:
